@@ -1,0 +1,18 @@
+"""Bandwatch finds the transmissions in radio samples and names them."""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bandwatch.models.model import Model
+
+
+def load_model(name_or_dir: str | PathLike[str] = "compact") -> Model:
+    """Open a shipped model by name, or a bundle by its folder."""
+    # Imported here so that a sensor, which needs no model, never loads the runtimes.
+    from bandwatch.models.bundle import open_bundle
+    from bandwatch.models.model import Model
+
+    return Model(open_bundle(name_or_dir))

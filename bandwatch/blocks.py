@@ -1,0 +1,167 @@
+"""Blocks: the pieces, each able to stand alone, into which a stream of samples is cut."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bandwatch.arrays import Array, Samples
+from bandwatch.errors import BandwatchError
+
+MIN_RATE_HZ, MAX_RATE_HZ = 100.0, 10e9
+MAX_CENTER_HZ = 1e12
+MIN_CORE_SAMPLES, MAX_CORE_SAMPLES = 2**14, 2**19
+MARGINS_PER_CORE = 16
+MAX_BLOCK_SAMPLES = MAX_CORE_SAMPLES + 2 * MAX_CORE_SAMPLES // MARGINS_PER_CORE
+
+
+class BlockError(BandwatchError):
+    """A block that can never be processed."""
+
+
+@dataclass(frozen=True)
+class SampleFormat:
+    """How I and Q are stored: value = (stored - zero) / full_scale."""
+
+    dtype: str
+    zero: float
+    full_scale: float
+
+    @property
+    def sample_bytes(self) -> int:
+        return 2 * np.dtype(self.dtype).itemsize
+
+
+FORMATS = {
+    "cu8": SampleFormat("u1", 127.5, 128),
+    "cs8": SampleFormat("i1", 0, 128),
+    "cs16": SampleFormat("<i2", 0, 32768),
+    "cf32": SampleFormat("<f4", 0, 1),
+}
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What all the blocks of one tuning of one receiver, or of one file, have in common."""
+
+    source: str
+    stream_id: str
+    format: str
+    rate_hz: float
+    center_hz: float | None = None
+    start_unix_ns: int | None = None  # the time of sample 0
+    gain_db: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in FORMATS:
+            raise BlockError(f"sample format {self.format!r} is not one of {', '.join(FORMATS)}")
+        if not MIN_RATE_HZ <= self.rate_hz <= MAX_RATE_HZ:
+            raise BlockError(
+                f"sample rate {self.rate_hz:g} S/s is outside {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}"
+            )
+        if self.center_hz is not None and not 0 <= self.center_hz <= MAX_CENTER_HZ:
+            raise BlockError(
+                f"centre frequency {self.center_hz:g} Hz is outside 0 to {MAX_CENTER_HZ:g}"
+            )
+
+
+@dataclass(frozen=True)
+class SampleRun:
+    """Consecutive samples of a stream, in the receiver's own format."""
+
+    stream: Stream
+    first_sample: int
+    data: bytes
+
+    def __post_init__(self) -> None:
+        sample_bytes = FORMATS[self.stream.format].sample_bytes
+        if not self.data or len(self.data) % sample_bytes:
+            raise BlockError(f"{len(self.data)} bytes are not whole {self.stream.format} samples")
+        if self.sample_count > MAX_BLOCK_SAMPLES:
+            raise BlockError(f"{self.sample_count} samples in a block; at most {MAX_BLOCK_SAMPLES}")
+        if self.first_sample < 0:
+            raise BlockError(f"the first sample's index is negative: {self.first_sample}")
+        if self.stream.format == "cf32" and not np.isfinite(self.components()).all():
+            at_s = self.first_sample / self.stream.rate_hz
+            raise BlockError(f"the samples near {at_s:.2f} s hold NaN or infinity")
+
+    @property
+    def sample_count(self) -> int:
+        return len(self.data) // FORMATS[self.stream.format].sample_bytes
+
+    def components(self) -> Array:
+        """I, Q, I, Q ... as stored: (2 * sample_count,), read-only."""
+        return np.frombuffer(self.data, FORMATS[self.stream.format].dtype)
+
+    def samples(self) -> Samples:
+        """Every sample, margins included, with full scale at 1: (sample_count,)."""
+        form = FORMATS[self.stream.format]
+        values = np.subtract(self.components(), np.float32(form.zero), dtype=np.float32)
+        values *= np.float32(1 / form.full_scale)
+        return values.view(np.complex64)
+
+
+@dataclass(frozen=True)
+class IqBlock(SampleRun):
+    """Raw air. `data` is a lead margin, the core, and a tail margin; `first_sample` is the core's.
+
+    The margins give context. Results cover the core only, and the cores of a stream tile it.
+    """
+
+    lead_samples: int
+    core_samples: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.lead_samples < self.lead_samples + self.core_samples <= self.sample_count:
+            raise BlockError(
+                f"a margin of {self.lead_samples} and a core of {self.core_samples} samples "
+                f"do not fit a block of {self.sample_count}"
+            )
+
+
+@dataclass(frozen=True)
+class FrameBlock(SampleRun):
+    """Ready-cut frames, end to end, each holding one centred signal. They skip the search."""
+
+    frame_length: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.frame_length < 1 or self.sample_count % self.frame_length:
+            raise BlockError(
+                f"{self.sample_count} samples are not whole frames of {self.frame_length}"
+            )
+
+
+def core_samples_for(rate_hz: float) -> int:
+    """The power of two nearest to a quarter of a second, within the limits."""
+    return min(max(1 << round(math.log2(rate_hz / 4)), MIN_CORE_SAMPLES), MAX_CORE_SAMPLES)
+
+
+def cut_blocks(stream: Stream, chunks: Iterable[bytes], first_sample: int = 0) -> Iterator[IqBlock]:
+    """Cut bytes, chunked in any way, into blocks. A trailing part of a sample is dropped."""
+    width = FORMATS[stream.format].sample_bytes
+    core = core_samples_for(stream.rate_hz)
+    margin = core // MARGINS_PER_CORE
+    held = bytearray()
+    before = 0  # samples in `held` that precede the next core
+
+    def next_block(end: int) -> IqBlock:
+        length = min(core, end - before)
+        # A short last core borrows a longer lead, so that it is judged in as much context.
+        lead = min(before, max(margin, core - length))
+        with memoryview(held) as view:
+            data = bytes(view[(before - lead) * width : min(end, before + core + margin) * width])
+        return IqBlock(stream, first_sample, data, lead, length)
+
+    for chunk in chunks:
+        held += chunk
+        while len(held) // width >= before + core + margin:
+            yield next_block(len(held) // width)
+            del held[: before * width]
+            before, first_sample = core, first_sample + core
+    while len(held) // width > before:
+        yield next_block(len(held) // width)
+        before, first_sample = before + core, first_sample + core

@@ -1,0 +1,42 @@
+"""The `bandwatch` entry point."""
+
+import importlib
+import os
+import pkgutil
+import sys
+
+import typer
+
+from bandwatch.cli import commands
+from bandwatch.errors import BandwatchError
+
+_EXTRA_OF_MODULE = {"torch": "train", "h5py": "train", "onnxscript": "train"}
+
+
+def report(problem: object) -> None:
+    """Tell the user, in one line on standard error, what went wrong."""
+    print(f"bandwatch: {problem}", file=sys.stderr)
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    """Import only the command that `arguments` names, to start quickly."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="Find out what is on the air.")(lambda: None)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [name for name in names if name in arguments[:1]] or names:
+        app.add_typer(importlib.import_module(f"{commands.__name__}.{name}").app)
+    return app
+
+
+def main() -> None:
+    # Our matrices are small: BLAS threads only spin. This must precede NumPy's import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        build_app(sys.argv[1:])()
+    except (BandwatchError, OSError) as error:
+        report(error)
+        sys.exit(1)
+    except ModuleNotFoundError as error:
+        extra = _EXTRA_OF_MODULE.get(error.name or "", "server")
+        report(f"{error.name} is not installed; install Bandwatch with its [{extra}] extra")
+        sys.exit(1)

@@ -1,0 +1,77 @@
+"""What Bandwatch found, and what it calls it."""
+
+import enum
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+UNKNOWN = "unknown"
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Cut(enum.IntFlag):
+    """The edges at which an emission goes on beyond its block."""
+
+    NONE = 0
+    START = 1
+    END = 2
+    LOW = 4
+    HIGH = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Emission:
+    """The part of one transmission that lies in one block's core."""
+
+    id: str
+    source: str
+    stream_id: str
+    start_s: float
+    duration_s: float
+    time_unix_ns: int | None  # of the start
+    center_hz: float | None
+    offset_hz: float
+    bandwidth_hz: float
+    snr_db: float
+    power_dbfs: float
+    cut: Cut = Cut.NONE
+    excerpt: bytes = field(default=b"", repr=False)  # channelised cs8 samples, scaled to their peak
+    excerpt_rate_hz: float = 0.0
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.duration_s
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    emission: Emission
+    label: str
+    family: str
+    confidence: float
+    model: str
+    probabilities: dict[str, float] = field(default_factory=dict, repr=False)  # the likeliest few
+
+    def to_json(self) -> dict[str, object]:
+        """The fields of one `--json` line."""
+        emission = self.emission
+        fields: dict[str, object] = {
+            "id": emission.id,
+            "source": emission.source,
+            "start_s": emission.start_s,
+            "duration_s": emission.duration_s,
+            "center_hz": emission.center_hz,
+            "offset_hz": emission.offset_hz,
+            "bandwidth_hz": emission.bandwidth_hz,
+            "snr_db": emission.snr_db,
+            "power_dbfs": emission.power_dbfs,
+            "label": self.label,
+            "family": self.family,
+            "confidence": self.confidence,
+            "model": self.model,
+            "probabilities": self.probabilities,
+            "cut": [str(edge.name).lower() for edge in emission.cut],
+        }
+        if emission.time_unix_ns is not None:
+            time = _EPOCH + timedelta(microseconds=emission.time_unix_ns // 1000)
+            fields["time"] = time.isoformat(timespec="microseconds").replace("+00:00", "Z")
+        return fields

@@ -1,0 +1,1 @@
+"""Simulated transmitters, channels and receivers."""

@@ -1,0 +1,1 @@
+"""The services: each wires the library to Kafka and gRPC, and holds no logic of its own."""
