@@ -1,0 +1,74 @@
+"""The calls that ask a deployment something."""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import grpc
+
+from bandwatch.client.channel import connect
+from bandwatch.client.config import Config
+from bandwatch.errors import BandwatchError
+from bandwatch.messaging.codec import encode_block, result_from
+from bandwatch.results import Result
+from bandwatch.v1 import records_pb2 as pb
+from bandwatch.v1 import services_pb2 as api
+from bandwatch.v1.services_pb2_grpc import HistoryStub, MonitorStub
+
+if TYPE_CHECKING:
+    from bandwatch.analysis import Block
+
+_BLOCKS_IN_FLIGHT = 2
+_TIMEOUT_S = 120
+_STATUS_TIMEOUT_S = 15
+
+
+def classify_blocks(config: Config, blocks: Iterable[Block]) -> Iterator[Result]:
+    """Have the classify service analyse each block. Results come in the blocks' order."""
+    with connect(config, "classify") as channel:
+        classify = channel.unary_unary(
+            "/bandwatch.v1.Classifier/Classify", None, pb.Results.FromString
+        )
+        calls: deque[grpc.Future[pb.Results]] = deque()
+
+        def answers(left_in_flight: int) -> Iterator[Result]:
+            while len(calls) > left_in_flight:
+                yield from map(result_from, calls.popleft().result().results)
+
+        try:
+            for block in blocks:
+                calls.append(classify.future(encode_block(block), _TIMEOUT_S))
+                yield from answers(_BLOCKS_IN_FLIGHT - 1)
+        except BandwatchError:  # a recording that goes bad still gets its answers up to there
+            yield from answers(0)
+            raise
+        yield from answers(0)
+
+
+def list_results(config: Config, query: api.Query, follow: bool = False) -> Iterator[list[Result]]:
+    """Yield pages of all that matches now and, with `follow`, of all that comes later."""
+    with connect(config, "history") as channel:
+        history = HistoryStub(channel)
+        if follow:
+            for page in history.Follow(query):
+                yield [result_from(result) for result in page.results]
+            return
+        query = copy.copy(query)
+        while True:
+            page = history.List(query, _TIMEOUT_S)
+            yield [result_from(result) for result in page.results]
+            if not page.more:
+                return
+            query.after = page.cursor
+
+
+def service_status(config: Config, service: str) -> api.Status:
+    """What the service says of itself; not being able to ask it is a problem too."""
+    try:
+        with connect(config, service) as channel:
+            return MonitorStub(channel).GetStatus(api.StatusRequest(), _STATUS_TIMEOUT_S)
+    except BandwatchError as error:
+        return api.Status(problem=str(error))

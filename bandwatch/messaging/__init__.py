@@ -1,0 +1,1 @@
+"""Records, topics, and the one way that records move from topic to topic."""

@@ -1,0 +1,119 @@
+"""Blocks and results to and from their protobuf messages. Decoding also validates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from bandwatch.blocks import FrameBlock, IqBlock, Stream
+from bandwatch.errors import BandwatchError
+from bandwatch.results import Cut, Emission, Result
+from bandwatch.v1 import records_pb2 as pb
+
+if TYPE_CHECKING:
+    from bandwatch.analysis import Block
+
+MAX_BLOCK_BYTES = 5 * 2**20  # the longest cf32 block and its description
+MAX_SENSOR_NAME_LENGTH, MAX_SOURCE_LENGTH, MAX_STREAM_ID_LENGTH = 64, 4096, 128
+_LAST_NS = 9 * 10**18  # a little inside int64, so that every emission's time fits too
+
+# The cases of `Block.kind`. A message's fields are named after its class's.
+_BLOCK_CLASSES: dict[str, type[Block]] = {"iq": IqBlock, "frames": FrameBlock}
+_KIND_OF = {block_class: kind for kind, block_class in _BLOCK_CLASSES.items()}
+
+M = TypeVar("M", bound=Message)
+
+
+class RecordError(BandwatchError):
+    """A record that can never be processed."""
+
+
+def parse(message_class: type[M], record: bytes) -> M:
+    try:
+        return message_class.FromString(record)
+    except DecodeError:
+        raise RecordError(f"not a {message_class.DESCRIPTOR.full_name} message") from None
+
+
+def check_sensor_name(name: str) -> None:
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_SENSOR_NAME_LENGTH):
+        raise RecordError(
+            f"a sensor's name must be 1 to {MAX_SENSOR_NAME_LENGTH} printable characters"
+        )
+
+
+def _values_of(instance: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in fields(instance)}
+
+
+def _values_in(message: Message) -> dict[str, Any]:
+    """Each field's value, or None for an optional one that is absent."""
+    return {
+        field.name: (
+            None
+            if field.has_presence and not message.HasField(field.name)
+            else getattr(message, field.name)
+        )
+        for field in message.DESCRIPTOR.fields
+    }
+
+
+def encode_block(block: Block) -> bytes:
+    message = pb.Block()
+    body = getattr(message, _KIND_OF[type(block)])
+    values = _values_of(block)
+    stream = _values_of(values.pop("stream"))
+    # A file's name need not be valid Unicode; a protobuf string must.
+    stream["source"] = stream["source"].encode(errors="replace").decode()
+    body.stream.CopyFrom(pb.Stream(**stream))
+    for name, value in values.items():  # set in place: each constructor would copy the samples
+        setattr(body, name, value)
+    return message.SerializeToString()
+
+
+def decode_block(record: bytes) -> Block:
+    message = parse(pb.Block, record)
+    kind = message.WhichOneof("kind")
+    if kind is None:
+        raise RecordError(f"the block holds none of: {', '.join(_BLOCK_CLASSES)}")
+    body = getattr(message, kind)
+    stream = Stream(**_values_in(body.stream))
+    for name, limit in ("source", MAX_SOURCE_LENGTH), ("stream_id", MAX_STREAM_ID_LENGTH):
+        if not 0 < len(getattr(stream, name)) <= limit:
+            raise RecordError(f"a stream's {name} must have 1 to {limit} characters")
+    block = _BLOCK_CLASSES[kind](**_values_in(body) | {"stream": stream})
+    if abs(stream.start_unix_ns or 0) + block.first_sample / stream.rate_hz * 1e9 > _LAST_NS:
+        raise RecordError("the block's time is more than 285 years from 1970")
+    return block
+
+
+def emission_message(emission: Emission) -> pb.Emission:
+    return pb.Emission(**_values_of(emission))
+
+
+def emission_from(message: pb.Emission) -> Emission:
+    return Emission(**_values_in(message) | {"cut": Cut(message.cut)})
+
+
+def results_message(results: Iterable[Result]) -> pb.Results:
+    return pb.Results(
+        results=[
+            pb.Result(**_values_of(result) | {"emission": emission_message(result.emission)})
+            for result in results
+        ]
+    )
+
+
+def result_from(message: pb.Result) -> Result:
+    likeliest_first = sorted(message.probabilities.items(), key=lambda item: (-item[1], item[0]))
+    return Result(
+        emission_from(message.emission),
+        message.label,
+        message.family,
+        message.confidence,
+        message.model,
+        dict(likeliest_first),
+    )
