@@ -1,0 +1,151 @@
+"""From a box in the spectrogram to that emission's own samples, centred and at a set rate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.fft
+
+from bandwatch.arrays import Array, Floats, Samples
+from bandwatch.dsp.spectra import occupied_band, power_of
+from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram
+
+MAX_CHANNEL_SAMPLES = 2**15
+_MIN_BANDWIDTH_BINS = 0.5
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One emission. Times are in samples of its block, frequencies in cycles a sample."""
+
+    samples: Samples  # its strongest stretch, if all of it would be too many
+    rate: float
+    start: int
+    stop: int
+    offset: float
+    bandwidth: float
+    power: float
+    snr: float
+    fills_block: bool
+
+
+def synthesise(view: Spectrogram, frames: slice, low: int, gains: Floats, size: int) -> Samples:
+    """Filter with `gains` from column `low` up, and decimate to `size` samples a frame.
+
+    The result runs from the centre of the first frame to that of the last. Column
+    `low + len(gains) // 2` lands on 0 Hz.
+    """
+    below = len(gains) // 2
+    picked = view.frames[frames].take(view.first_bin + low + np.arange(len(gains)), 1, mode="wrap")
+    picked *= gains * np.float32(np.sqrt(3 / 8))
+    if (view.first_bin + low + below) % 2:  # an odd bin turns half a cycle every hop
+        picked[1::2] *= -1
+    spectra = np.zeros((len(picked), size), np.complex64)
+    spectra[:, : len(gains) - below], spectra[:, size - below :] = (
+        picked[:, below:],
+        picked[:, :below],
+    )
+    pieces = scipy.fft.ifft(spectra, norm="forward", overwrite_x=True)
+    return np.asarray(pieces[:-1, size // 2 :] + pieces[1:, : size // 2]).ravel()
+
+
+def pass_band(view: Spectrogram, box: Box) -> tuple[int, Floats]:
+    """The first column, and the gains, of a filter that passes `box` and falls away beside it."""
+    edge = min(max(box.width // 8, 3), (view.bins - box.width) // 2)
+    ramp = np.sin(np.pi / 2 * np.arange(1, edge + 1) / (edge + 1)) ** 2
+    return box.low - edge, np.concatenate([ramp, np.ones(box.width), ramp[::-1]], dtype=np.float32)
+
+
+def even_fast_length(least: int) -> int:
+    return 2 * int(scipy.fft.next_fast_len((least + 1) // 2))
+
+
+def loudest_frames(view: Spectrogram, box: Box, size: int) -> slice:
+    """As many of the box's frames as make a channel's worth of samples."""
+    rows = min(max(2 * MAX_CHANNEL_SAMPLES // (size * FRAMES_PER_ROW), 1), box.length)
+    course = view.power[box.rows, box.columns].sum(axis=1, dtype=np.float64)
+    totals = np.convolve(course, np.ones(rows), "valid")
+    # Among stretches that are about as loud, take the last: transmitters open with plain tones.
+    start = box.start + int(np.flatnonzero(totals >= 0.9 * totals.max())[-1])
+    return slice(start * FRAMES_PER_ROW, (start + rows) * FRAMES_PER_ROW + 1)
+
+
+def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth: float) -> Channel:
+    """Measure the emission in `box` finely, and resample it. `noise` is the power in one cell."""
+    low, gains = pass_band(view, box)
+    size = even_fast_length(len(gains))
+    coarse = synthesise(view, loudest_frames(view, box, size), low, gains, size)
+    length = even_fast_length(len(coarse))
+    spectrum = scipy.fft.fftshift(scipy.fft.fft(coarse, length, norm="forward"))
+    fine_per_bin = length / size
+    fine_columns = (np.arange(length) - length // 2) / fine_per_bin + len(gains) // 2
+    response = np.interp(fine_columns, np.arange(len(gains)), gains**2, 0, 0)
+    expected = response * (noise * len(coarse) / length / fine_per_bin)
+    first, last = _band_above(power_of(spectrum), expected)
+    middle = (first + last) // 2
+    fine_width = max(last - first, _MIN_BANDWIDTH_BINS * fine_per_bin)
+    samples = _resampled(
+        spectrum, middle, even_fast_length(round(samples_per_bandwidth * fine_width))
+    )
+    rate = len(samples) / fine_per_bin / view.bins
+    samples = samples[: max(len(samples) * len(coarse) // length, 2)]
+
+    start, stop = _extent(view, box, noise)
+    energy = float(view.power[box.rows, box.columns].sum(dtype=np.float64))
+    energy = max(energy - noise * box.length * box.width, 0.01 * energy)
+    power = energy * FRAMES_PER_ROW * view.hop / (stop - start)
+    width_bins = fine_width / fine_per_bin
+    fills_band = width_bins > 0.95 * view.bins
+    return Channel(
+        _trimmed(samples, noise * min(rate * view.bins, len(gains)))[:MAX_CHANNEL_SAMPLES],
+        rate,
+        start,
+        stop,
+        0.0 if fills_band else view.frequency(low + float(fine_columns[middle])),
+        width_bins / view.bins,
+        power,
+        power / (noise * width_bins),
+        start == 0 and stop == view.sample_count,
+    )
+
+
+def _band_above(power: Array, noise: Array) -> tuple[int, int]:
+    """The occupied band of what exceeds the noise; of everything, if next to nothing does."""
+    if power.sum() < 1.2 * noise.sum():
+        return occupied_band(power)
+    return occupied_band(power - 1.1 * noise)
+
+
+def _resampled(spectrum: Samples, middle: int, count: int) -> Samples:
+    """`count` samples from the bins of a centred spectrum that lie around `middle`."""
+    first = middle - count // 2
+    kept = slice(max(first, 0), min(first + count, len(spectrum)))
+    window = np.zeros(count, np.complex64)
+    window[kept.start - first : kept.stop - first] = spectrum[kept]
+    return np.asarray(scipy.fft.ifft(scipy.fft.ifftshift(window), norm="forward"))
+
+
+def _trimmed(samples: Samples, noise_power: float) -> Samples:
+    """Drop the silence that the coarse box leaves before and after a burst."""
+    power = power_of(samples)
+    first, last = occupied_band(power - min(noise_power, 0.5 * float(power.mean())), 0.998)
+    return samples[first : max(last, first + 2)] if len(samples) - first >= 2 else samples
+
+
+def _extent(view: Spectrogram, box: Box, noise: float) -> tuple[int, int]:
+    """The emission's first and last sample, to within a hop. Only the box's ends are searched."""
+    columns = (view.first_bin + np.arange(box.low, box.high)) % view.bins
+    reach = min(3, box.length) * FRAMES_PER_ROW
+
+    def loud_frames(first: int) -> Array:
+        excess = (
+            power_of(view.frames[first : first + reach, columns]).sum(axis=1) - noise * box.width
+        )
+        return first + np.flatnonzero(excess >= min(excess.max() / 4, excess.max()))
+
+    first = int(loud_frames(box.start * FRAMES_PER_ROW)[0])
+    last = int(loud_frames(box.stop * FRAMES_PER_ROW - reach)[-1])
+    # The block's ends are faded, so what comes close to them reaches them.
+    start = 0 if first <= 2 else int((first - 0.5) * view.hop)
+    stop = int((max(last, first) + 0.5) * view.hop)
+    stop = view.sample_count if stop >= view.sample_count - 3 * view.hop else stop
+    return min(start, stop - 1), stop

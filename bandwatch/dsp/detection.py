@@ -1,0 +1,65 @@
+"""The front end: from a block of samples to a channel for each transmission in it."""
+
+import numpy as np
+
+from bandwatch.arrays import Samples
+from bandwatch.dsp.backdrop import find_backdrops
+from bandwatch.dsp.channel import Channel, channelise
+from bandwatch.dsp.floor import estimate_floor
+from bandwatch.dsp.grouping import group_pieces
+from bandwatch.dsp.pieces import contrast, find_pieces
+from bandwatch.dsp.spectra import power_of
+from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram, spectrogram
+
+MIN_SAMPLES = 256
+MAX_EMISSIONS = 64  # in one block; the strongest are kept
+MAX_PAUSE_S = 0.02
+_SPUR_LIMIT = 400.0  # a steady line's power over the noise in one bin, below which it is a spur
+
+
+def detect(samples: Samples, rate_hz: float, samples_per_bandwidth: float) -> list[Channel]:
+    """Find the transmissions in one block, in order of start and then of frequency."""
+    if len(samples) < MIN_SAMPLES:
+        return []
+    view = spectrogram(samples)
+    if not view.power.any():
+        return []
+    floor = estimate_floor(view.power)
+    rows = len(view.power)
+    pause_rows = int(MAX_PAUSE_S * rate_hz / (view.hop * FRAMES_PER_ROW))
+    pause_rows = int(np.clip(pause_rows, 10, 40))
+    pieces = find_pieces(contrast(view.power, floor), pause_rows)
+    boxes = group_pieces(view, floor.spectrum, pieces)
+    backdrops = list(find_backdrops(view, floor, boxes, pause_rows))
+    channels = [channelise(view, *backdrop, samples_per_bandwidth) for backdrop in backdrops]
+    for box in boxes[:MAX_EMISSIONS]:
+        if any(_is_part_of(view, box, backdrop) for backdrop, _ in backdrops):
+            continue
+        beside = floor.spectrum[max(box.low - box.width // 2, 0) : box.high + box.width // 2]
+        under = float(floor.spectrum[box.columns].mean())
+        noise = float(max(beside.min(), under / 10) if box.width > view.bins / 5 else under)
+        channel = channelise(view, box, noise, samples_per_bandwidth)
+        if not (box.length > 0.9 * rows and _is_spur(channel, view.bins, noise)):
+            channels.append(channel)
+    return sorted(channels, key=lambda channel: (channel.start, channel.offset))[:MAX_EMISSIONS]
+
+
+def _is_part_of(view: Spectrogram, box: Box, backdrop: Box) -> bool:
+    if box.shared_rows(backdrop) < box.length / 2 or box.shared_columns(backdrop) < box.width / 2:
+        return False
+    own = view.power[box.rows, box.columns].sum()
+    return bool(own < 0.9 * view.power[backdrop.rows, backdrop.columns].sum())
+
+
+def _is_spur(channel: Channel, bins: int, noise: float) -> bool:
+    """A weak steady line that carries nothing, or the flicker of a receiver around 0 Hz."""
+    if channel.power > _SPUR_LIMIT * noise:
+        return False
+    if abs(channel.offset) < 1.5 / bins and channel.bandwidth < 3 / bins:
+        return True
+    power = power_of(channel.samples)
+    noise_share = min(noise * channel.rate * bins / power.mean(), 0.9)
+    # Noise alone makes a tone's power vary by this much; modulation adds to it, or widens it.
+    variance_by_noise = noise_share * (2 - noise_share)
+    is_plain = power.var() / power.mean() ** 2 < 1.3 * variance_by_noise + 0.03
+    return bool(is_plain and channel.bandwidth < 1.5 / bins)

@@ -1,0 +1,90 @@
+"""Cut a spectrogram, in frequency and time by turns, into the pieces that stand above its floor."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from bandwatch.arrays import Floats
+from bandwatch.dsp.floor import Floor
+from bandwatch.dsp.spectra import runs
+from bandwatch.dsp.spectrogram import Box
+
+THRESHOLD = 3.0  # over the floor, in a mean of 3 x 3 cells; noise passes it once in 1e8
+MIN_PEAK = 4.5
+VALLEY_DEPTH = 6.0  # below the lesser of two peaks, for them to be two pieces
+SKIRT_DEPTH = 400.0  # below its own peak, where a piece ends
+_MAX_TURNS = 3
+
+
+def contrast(power: Floats, floor: Floor) -> Floats:
+    """Power over the floor, averaged over 3 x 3 cells: (rows, bins)."""
+    ratio = power * (1 / (floor.spectrum + floor.lines))
+    ratio *= (1 / (9 * floor.rise))[:, None]
+    across = ratio.copy()
+    across[1:] += ratio[:-1]
+    across[:-1] += ratio[1:]
+    ratio[:] = across
+    ratio[:, 1:] += across[:, :-1]
+    ratio[:, :-1] += across[:, 1:]
+    return ratio
+
+
+def find_pieces(levels: Floats, max_gap_rows: int) -> list[Box]:
+    """The pieces in `levels` (rows, bins), bridging pauses of up to `max_gap_rows`."""
+    return list(_cut(levels, Box(0, len(levels), 0, levels.shape[1]), max_gap_rows, _MAX_TURNS))
+
+
+def _cut(levels: Floats, box: Box, max_gap_rows: int, turns: int) -> Iterator[Box]:
+    spectrum = levels[box.rows, box.columns].max(axis=0)
+    for low, high in _lobes(spectrum):
+        course = levels[box.rows, box.low + low : box.low + high].max(axis=1)
+        for start, stop in _bursts(course, max_gap_rows):
+            part = Box(box.start + start, box.start + stop, box.low + low, box.low + high)
+            if turns > 1 and part.length < box.length:
+                yield from _cut(levels, part, max_gap_rows, turns - 1)
+            else:
+                yield _without_skirts(levels, part)
+
+
+def _lobes(spectrum: Floats) -> Iterator[tuple[int, int]]:
+    for low, high in runs(spectrum > THRESHOLD, max_gap=1):
+        if spectrum[low:high].max() > MIN_PEAK:
+            yield from pairwise([low, *_valleys(spectrum[low:high].tolist(), low), high])
+
+
+def _valleys(levels: list[float], first: int) -> Iterator[int]:
+    peak = valley = 0.0
+    valley_at = first
+    for at, level in enumerate(levels, first):
+        if min(peak, level) > VALLEY_DEPTH * valley > 0:
+            yield valley_at
+            peak = valley = level
+        elif level > peak:
+            peak = valley = level
+        elif level < valley:
+            valley, valley_at = level, at
+
+
+def _bursts(course: Floats, max_gap_rows: int, first: int = 0) -> Iterator[tuple[int, int]]:
+    """The loudest bursts, and then whatever much fainter ones lie well clear of them."""
+    peak = course.max(initial=0)
+    if peak <= MIN_PEAK:
+        return
+    clear_from = 0
+    for start, stop in runs(course > max(THRESHOLD, peak / SKIRT_DEPTH), max_gap_rows):
+        if course[start:stop].max() > max(MIN_PEAK, 4 * peak / SKIRT_DEPTH):
+            yield from _bursts(
+                course[clear_from : max(start - 2, 0)], max_gap_rows, first + clear_from
+            )
+            yield first + start, first + stop
+            clear_from = stop + 2
+    yield from _bursts(course[clear_from:], max_gap_rows, first + clear_from)
+
+
+def _without_skirts(levels: Floats, box: Box) -> Box:
+    spectrum = levels[box.rows, box.columns].mean(axis=0)
+    # A carrier's line towers over its sidebands, so measure from the shoulder beside it.
+    shoulder = np.sort(spectrum)[-min(5, len(spectrum))]
+    kept = np.flatnonzero(spectrum >= max(shoulder, spectrum.max() / 10) / SKIRT_DEPTH)
+    return Box(box.start, box.stop, box.low + int(kept[0]), box.low + int(kept[-1]) + 1)

@@ -1,0 +1,75 @@
+"""Training examples: what the front end makes of simulated scenes, its errors included."""
+
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+from numpy.random import Generator
+
+from bandwatch.arrays import Array, Floats, Samples
+from bandwatch.blocks import IqBlock, Stream
+from bandwatch.dsp.framing import Framing, cut_frames
+from bandwatch.dsp.measures import measure
+from bandwatch.emissions import find_emissions
+from bandwatch.simulation.labels import FAMILY_OF
+from bandwatch.simulation.matching import match
+from bandwatch.simulation.scenes import Scene, random_scene
+from bandwatch.simulation.shaping import chance, log_uniform
+
+_BATCH_EXAMPLES = 250
+_SCENE_SAMPLES = {18_432: 0.3, 36_864: 0.25, 73_728: 0.38, 147_456: 0.05, 294_912: 0.02}
+
+
+@dataclass(frozen=True)
+class Examples:
+    frames: Samples  # (n, frame_count, frame_length)
+    measures: Floats  # (n, measures)
+    labels: Array  # (n,) of str
+    snr_db: Floats  # (n,)
+    scene: Array  # (n,); examples from one scene share its number
+
+
+def as_block(scene: Scene) -> IqBlock:
+    """A whole scene as one block."""
+    stream = Stream("scene", "", "cf32", scene.rate_hz)
+    return IqBlock(stream, 0, scene.samples.tobytes(), 0, len(scene.samples))
+
+
+def _training_scene(rng: Generator, labels: Sequence[str]) -> Scene:
+    sample_count = rng.choice(list(_SCENE_SAMPLES), p=list(_SCENE_SAMPLES.values()))
+    snr_range_db = (2, 28) if chance(rng, 0.65) else (20, 50)
+    return random_scene(rng, log_uniform(rng, 8e3, 60e6), sample_count, labels, snr_range_db)
+
+
+def _batch(
+    framing: Framing, labels: Sequence[str], seed: int, count: int, first: int
+) -> list[Array]:
+    """The columns of examples `first` to `first + _BATCH_EXAMPLES` of `count`."""
+    rng = np.random.default_rng([seed, first])
+    wanted = min(_BATCH_EXAMPLES, count - first)
+    rows: list[tuple[Samples, Floats, str, np.float32, int]] = []
+    while len(rows) < wanted:
+        scene, number = _training_scene(rng, labels), first + len(rows)
+        for emission, channel in find_emissions(as_block(scene), framing.samples_per_bandwidth):
+            if truth := match(emission, scene.truths, min_fit=0.25):
+                frames = cut_frames(channel.samples, framing)
+                measures = measure(channel, scene.rate_hz)
+                rows.append((frames, measures, truth.label, np.float32(truth.snr_db), number))
+    return [np.array(column) for column in zip(*rows[:wanted], strict=True)]
+
+
+def simulate_examples(
+    count: int, framing: Framing, seed: int, labels: Sequence[str] | None = None, workers: int = 1
+) -> Examples:
+    """The same seed gives the same examples, whatever the number of workers."""
+    make = partial(_batch, framing, tuple(labels or FAMILY_OF), seed, count)
+    firsts = range(0, count, _BATCH_EXAMPLES)
+    if workers == 1:
+        batches = list(map(make, firsts))
+    else:
+        with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+            batches = list(pool.map(make, firsts))
+    return Examples(*map(np.concatenate, zip(*batches, strict=True)))

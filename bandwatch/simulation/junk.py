@@ -1,0 +1,67 @@
+"""Things on the air that carry no modulation we know. A model learns to call them `unknown`."""
+
+import numpy as np
+from numpy.random import Generator
+
+from bandwatch.arrays import Samples
+from bandwatch.simulation.shaping import (
+    chance,
+    filtered,
+    hold,
+    log_uniform,
+    oscillate,
+    phasor,
+    wander,
+    white_noise,
+)
+
+
+def _band_limited(rng: Generator, samples: Samples, width: float) -> Samples:
+    edge = log_uniform(rng, 0.02, 0.9)
+    corners = width / 2 * np.r_[-1 - edge, np.linspace(edge - 1, 1 - edge, 7), 1 + edge]
+    return filtered(samples, corners, np.r_[0, rng.lognormal(0, rng.uniform(0, 0.4), 7), 0])
+
+
+def _hiss(rng: Generator, count: int, width: float) -> Samples:
+    noise = white_noise(rng, count)
+    if chance(rng, 0.3):  # a gain that steps
+        noise *= hold(rng.lognormal(0, 0.6, 8), log_uniform(rng, 1, 6) / count, count)
+    return _band_limited(rng, noise, width)
+
+
+def _crackle(rng: Generator, count: int, width: float) -> Samples:
+    length = int(log_uniform(rng, 1, 30))
+    sparks = rng.random(count // length + 1) < max(log_uniform(rng, 1e-4, 0.02), 8 * length / count)
+    strengths = np.repeat(sparks * rng.lognormal(0, 0.7, len(sparks)) + 1e-4, length)[:count]
+    return _band_limited(rng, white_noise(rng, count) * strengths.astype(np.float32), width)
+
+
+def _comb(rng: Generator, count: int, width: float) -> Samples:
+    """The unrelated whistles of a switching supply."""
+    pitches = rng.uniform(-width / 2, width / 2, (rng.integers(4, 10), 1))
+    lines = phasor(pitches * np.arange(count) + rng.random(pitches.shape))
+    return np.asarray(rng.lognormal(0, 0.4, len(pitches)) @ lines, np.complex64)
+
+
+def _warble(rng: Generator, count: int, width: float) -> Samples:
+    """An unstable oscillator, whose frequency glides or jumps at random."""
+    turns = max(count * width * log_uniform(rng, 0.001, 0.3), 6)
+    if chance(rng, 0.3):
+        course = hold(rng.uniform(-1.7, 1.7, 4096), turns / count, count)
+    elif chance(rng, 0.4):
+        course = np.interp(np.linspace(0, turns, count), *_corners(rng, int(turns) + 2))
+    else:
+        course = wander(rng, count, turns)
+    # With a steady envelope and a quick course it would simply be FM.
+    depth = rng.uniform(0.25 if turns > count * width * 0.01 else 0, 0.7)
+    strength = np.exp(depth * wander(rng, count, turns * log_uniform(rng, 0.1, 2)))
+    return np.asarray(oscillate(course * width / 5) * strength, np.complex64)
+
+
+def _corners(rng: Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.cumsum(rng.exponential(size=count)), rng.uniform(-2, 2, count)
+
+
+def junk(rng: Generator, count: int, width: float) -> Samples:
+    kinds = [_hiss, _crackle, _comb, _warble]
+    return kinds[rng.choice(len(kinds), p=[0.35, 0.15, 0.1, 0.4])](rng, count, width)

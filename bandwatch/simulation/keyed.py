@@ -1,0 +1,150 @@
+"""Transmitters that switch their amplitude or frequency: remotes, sensors, pagers, radar.
+
+Each takes a sample count and the rough width to occupy, as a share of the sample rate.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from bandwatch.arrays import Array, Samples
+from bandwatch.simulation.shaping import blur, chance, hold, log_uniform, oscillate, phasor, wander
+
+MIN_CHIPS = 24
+
+
+def packet_chips(rng: Generator, keyed_off: bool) -> Array:
+    """One packet as 0 and 1 at the chip rate: a preamble, then bits in some line code."""
+    bits = rng.random(int(log_uniform(rng, 24, 600))) < rng.choice([0.5, 0.5, 0.3, 0.7])
+    short, long = rng.integers(1, 3), rng.integers(3, 5)
+    gap = rng.integers(2, 6)
+    codes = [
+        ([0], [1]),
+        ([0, 1], [1, 0]),  # Manchester
+        ([1] * short + [0] * long, [1] * long + [0] * short),  # PWM with a fixed period
+        ([1] * short + [0] * short, [1] * long + [0] * short),  # PWM with a fixed gap
+        ([1] + [0] * gap, [1] + [0] * 2 * gap),  # PPM
+    ]
+    shares = [0.15, 0.25, 0.2, 0.15, 0.25] if keyed_off else [0.64, 0.22, 0.07, 0.07, 0]
+    zero, one = codes[rng.choice(len(codes), p=shares)]
+    preamble = [1, 0] * int(rng.choice([0, 4, 8, 16, 32]))
+    sync = [1] * rng.integers(0, 9) + [0] * rng.integers(0, 9)
+    return np.array(preamble + sync + [chip for bit in bits for chip in (one if bit else zero)])
+
+
+def _chip_rate(rate: float, count: int) -> float:
+    return min(max(rate, MIN_CHIPS / count), 0.5)
+
+
+def _keyed_carrier(rng: Generator, keying: Array, chip_rate: float) -> Samples:
+    """Key a cheap oscillator, which may restart, pull in frequency and overshoot on each pulse."""
+    count = len(keying)
+    rises = np.diff(keying > 0.5 * keying.max(), prepend=False) & (keying > 0.5 * keying.max())
+    pulse = np.cumsum(rises)
+    age_chips = (np.arange(count) - np.r_[0, np.flatnonzero(rises)][pulse]) * chip_rate
+    settling = np.exp(-(age_chips / log_uniform(rng, 0.05, 2)).astype(np.float32))
+    envelope = blur(keying, log_uniform(rng, 0.003, 0.25) / chip_rate)
+    if chance(rng, 0.4):
+        envelope *= 1 + rng.uniform(-0.5, 0.5) * settling
+    pull = rng.choice([-1, 1]) * log_uniform(rng, 0.1, 8) * chip_rate * chance(rng, 0.4)
+    carrier = oscillate(np.clip(pull, -0.05, 0.05) * settling)
+    if chance(rng, 0.4):
+        carrier *= phasor(rng.random(pulse[-1] + 1))[pulse]
+    return np.asarray(envelope * carrier, np.complex64)
+
+
+def ook(rng: Generator, count: int, width: float) -> Samples:
+    if width > 0.5:
+        return _squitters(rng, count)
+    chip_rate = _chip_rate(width / log_uniform(rng, 3, 20), count)
+    pause = np.zeros(int(min(rng.integers(0, 40), 0.02 * count * chip_rate)))
+    keying = hold(np.r_[1, 0, packet_chips(rng, keyed_off=True), pause], chip_rate, count)
+    leak = log_uniform(rng, 0.005, 0.12) * chance(rng, 0.2)
+    return _keyed_carrier(rng, np.maximum(keying, leak), chip_rate)
+
+
+def _squitters(rng: Generator, count: int) -> Samples:
+    """Very short packets at a sample or two a chip, each from another transmitter, as in ADS-B."""
+    samples = np.zeros(count, np.complex64)
+    chip_rate, mean_gap = rng.uniform(0.4, 1), log_uniform(rng, 30, 8000)
+    start = 0
+    while start < count:
+        bits = rng.random(rng.choice([56, 112])) < 0.5
+        chips = np.r_[1, 0, 1, 0, 0, 0, 0, 1, 0, 1, [0] * 6, np.c_[bits, ~bits].ravel()]
+        length = min(int(len(chips) / chip_rate), count - start)
+        late = rng.uniform(0, 0.5)
+        pulses = np.convolve(hold(chips, chip_rate, length), [1 - late, late])[:length]
+        carrier = phasor(rng.random() + rng.normal(0, 0.04) * np.arange(length))
+        samples[start : start + length] = pulses * carrier * log_uniform(rng, 0.3, 1)
+        start += length + int(rng.exponential(mean_gap))
+    return samples
+
+
+def ask(rng: Generator, count: int, width: float) -> Samples:
+    chip_rate = _chip_rate(width / log_uniform(rng, 1.5, 6), count / 3)
+    if chance(rng, 0.5):
+        levels = np.linspace(rng.uniform(0, 0.3), 1, 4)[rng.integers(0, 4, 4096)]
+    else:
+        levels = np.maximum(packet_chips(rng, keyed_off=True), rng.uniform(0.25, 0.55))
+    envelope = blur(hold(levels, chip_rate, count), log_uniform(rng, 0.02, 0.3) / chip_rate)
+    return envelope.astype(np.complex64)
+
+
+def pulse_train(rng: Generator, count: int, width: float) -> Samples:
+    chip_rate = _chip_rate(width / log_uniform(rng, 2, 6), count / 5)
+    period = int(min(log_uniform(rng, 14, 200), count * chip_rate / 8, count * chip_rate / 30 + 14))
+    return _keyed_carrier(rng, hold(np.arange(period) == 0, chip_rate, count) * 1.0, chip_rate)
+
+
+def _shift_keyed(
+    rng: Generator, levels: Array, rate: float, index: float, sigma_symbols: float, count: int
+) -> Samples:
+    """Send `levels`, spaced by 1, at a modulation index; perhaps after a plain tone."""
+    frequency = hold(levels, rate, count).astype(np.float32)
+    if chance(rng, 0.2):
+        tone = int(min(rng.uniform(0.03, 0.6) * count, count - MIN_CHIPS / rate))
+        frequency = np.roll(frequency, tone)
+        frequency[: max(tone, 0)] = rng.choice([levels.min(), 0, levels.max()])
+    frequency = blur(frequency, sigma_symbols / rate)
+    # No filter is flat, so the tones seldom arrive equally strong.
+    tilt = 1 + rng.uniform(-0.3, 0.3) * chance(rng, 0.4) * frequency / np.abs(levels).max()
+    return np.asarray(oscillate(frequency * index * rate) * tilt, np.complex64)
+
+
+def _gaussian_sigma_symbols(bandwidth_time: float) -> float:
+    return float(np.sqrt(np.log(2)) / (2 * np.pi * bandwidth_time))
+
+
+def fsk2(rng: Generator, count: int, width: float) -> Samples:
+    """Two tones, hard-switched or Gaussian-shaped (GFSK), from narrow to very wide deviation."""
+    index = log_uniform(rng, 0.65, 4) if chance(rng, 0.55) else log_uniform(rng, 4, 100)
+    index = rng.uniform(0.25, 0.38) if chance(rng, 0.04) else index
+    rate = _chip_rate(width / (index + 1.2), count)
+    index = min(index, 0.7 / rate)
+    sigma = _gaussian_sigma_symbols(rng.uniform(0.35, 1))
+    sigma = sigma if chance(rng, 0.45) else log_uniform(rng, 0.004, 0.1)
+    chips = np.concatenate([packet_chips(rng, keyed_off=False) for _ in range(rng.integers(1, 3))])
+    chips = rng.integers(0, 2, 8192) if chance(rng, 0.3) else chips
+    return _shift_keyed(rng, chips - 0.5, rate, index, sigma, count)
+
+
+def fsk4(rng: Generator, count: int, width: float) -> Samples:
+    index = rng.uniform(0.22, 0.4) if chance(rng, 0.5) else log_uniform(rng, 0.4, 5)
+    rate = _chip_rate(width / (3 * index + 1), count / 3)
+    sigma = rng.uniform(0.15, 0.33) if chance(rng, 0.6) else log_uniform(rng, 0.01, 0.15)
+    return _shift_keyed(rng, rng.integers(0, 4, 8192) - 1.5, rate, index, sigma, count)
+
+
+def gmsk(rng: Generator, count: int, width: float) -> Samples:
+    """MSK and GMSK, sometimes in time slots of differing power."""
+    rate = _chip_rate(width, count / 3)
+    sigma = _gaussian_sigma_symbols(rng.uniform(0.25, 0.6)) if chance(rng, 0.8) else 0.02
+    samples = _shift_keyed(rng, rng.integers(0, 2, 32768) - 0.5, rate, 0.5, sigma, count)
+    if chance(rng, 0.3):
+        slots = np.repeat(rng.uniform(rng.uniform(0.2, 1), 1, 8), 156)
+        slots[np.arange(len(slots)) % 156 < 5] *= rng.random()
+        samples *= blur(hold(slots, rate, count), 1 / rate)
+    return samples
+
+
+def carrier(rng: Generator, count: int, width: float) -> Samples:
+    return phasor(wander(rng, count, log_uniform(rng, 1, 20)) * log_uniform(rng, 0.001, 0.1))

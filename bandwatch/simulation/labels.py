@@ -1,0 +1,17 @@
+"""What the simulator can send, and so what the shipped models can name."""
+
+from bandwatch.results import UNKNOWN
+
+_MEMBERS = {
+    "OOK": ("OOK", "ASK", "PULSE"),
+    "FSK": ("2FSK", "4FSK", "GMSK"),
+    "PSK": ("BPSK", "QPSK", "8PSK", "OQPSK", "PI4-QPSK"),
+    "QAM": ("16QAM", "64QAM"),
+    "OFDM": ("OFDM",),
+    "FM": ("WBFM", "NBFM"),
+    "AM": ("AM", "SSB"),
+    "CHIRP": ("CHIRP",),
+    "CARRIER": ("CARRIER",),
+    UNKNOWN: (UNKNOWN,),
+}
+FAMILY_OF = {label: family for family, labels in _MEMBERS.items() for label in labels}

@@ -1,0 +1,96 @@
+"""Transmitters that send points of a constellation, on one carrier or on many."""
+
+import numpy as np
+import scipy.fft
+from numpy.random import Generator
+
+from bandwatch.arrays import Array, Samples
+from bandwatch.simulation.shaping import chance, log_uniform, phasor, resampled, white_noise
+
+MIN_SYMBOLS = 96
+
+
+def _points(rng: Generator, label: str, count: int) -> Array:
+    """Random symbols of unit power."""
+    if label.endswith("QAM"):
+        side = int(np.sqrt(int(label.removesuffix("QAM"))))
+        levels = rng.integers(0, side, (2, count)) - (side - 1) / 2
+        return np.asarray((levels[0] + 1j * levels[1]) / np.sqrt((side**2 - 1) / 6))
+    order = {"BPSK": 2, "8PSK": 8}.get(label, 4)
+    turn = np.arange(count) / 8 if label == "PI4-QPSK" else 0
+    return phasor((rng.integers(0, order, count) + 0.5) / order + turn)
+
+
+def _pulse_response(rng: Generator, frequency_baud: Array) -> Array:
+    """Mostly root-raised-cosine; also raised-cosine, and rectangular pulses lightly filtered."""
+    if chance(rng, 0.1):
+        return np.asarray(
+            np.sinc(frequency_baud) * np.exp(-((frequency_baud / rng.uniform(0.8, 3)) ** 4))
+        )
+    roll_off = rng.uniform(0.15, 0.5) if chance(rng, 0.85) else rng.uniform(0.5, 1)
+    edge = np.clip((np.abs(frequency_baud) - 0.5) / roll_off + 0.5, 0, 1)
+    return np.asarray(np.cos(np.pi / 2 * edge) ** (2 if chance(rng, 0.2) else 1))
+
+
+def single_carrier(label: str, rng: Generator, count: int, width: float) -> Samples:
+    size = scipy.fft.next_fast_len(count)
+    symbol_count = min(max(int(size * width / 1.25), MIN_SYMBOLS), int(size * 0.7))
+    symbols = _points(rng, label, symbol_count)
+    if chance(rng, 0.3):
+        preamble = min(rng.integers(8, 64), symbol_count // 8)
+        symbols[:preamble] = (-1) ** np.arange(preamble) * np.exp(0.25j * np.pi)
+    bins = np.rint(scipy.fft.fftfreq(size) * size).astype(np.int64)
+    frequency_baud = (bins / symbol_count).astype(np.float32)
+    in_phase, quadrature = (
+        scipy.fft.fft(part.astype(np.complex64)).take(bins, mode="wrap")
+        for part in (symbols.real, 1j * symbols.imag)
+    )
+    if label == "OQPSK":
+        quadrature *= phasor(-frequency_baud / 2)
+    spectrum = (in_phase + quadrature) * _pulse_response(rng, frequency_baud).astype(np.float32)
+    return np.asarray(scipy.fft.ifft(spectrum)[:count], np.complex64)
+
+
+def _cellular_load(rng: Generator, symbols: int, carriers: int) -> Array:
+    """Amplitudes (symbols, carriers): scattered pilots, and blocks of data that come and go."""
+    symbol, carrier = np.ogrid[:symbols, :carriers]
+    block = 12 * rng.integers(1, 8)
+    shape = (symbols // 14 + 1, carriers // block + 1)
+    load = log_uniform(rng, 0.01, 1) * rng.exponential(size=(shape[0], 1))
+    blocks = (rng.random(shape) < load) * rng.uniform(0.5, 1.5, shape)
+    amplitudes = blocks[symbol // 14, carrier // block]
+    control = (symbol % 14 == 0) & (rng.random((symbols, carriers)) < rng.uniform(0.1, 0.6))
+    pilots = np.isin(symbol % 7, (0, 4)) & (carrier % rng.choice([3, 6]) == 0)
+    sync = (symbol % 70 >= 68 - 4 * (symbol % 140 > 70)) & (abs(carrier - carriers // 2) < 36)
+    amplitudes = np.maximum(amplitudes, (control | sync) + pilots * rng.uniform(1, 2))
+    downlink = (symbol + rng.integers(70)) % 70 < (
+        rng.integers(25, 60) if chance(rng, 0.35) else 70
+    )
+    return np.asarray(amplitudes * downlink)
+
+
+def ofdm(rng: Generator, count: int, width: float) -> Samples:
+    """Broadcast, packet or cellular OFDM. A width above 1 overfills the receiver's band."""
+    used_share = rng.uniform(0.55, 0.9)
+    needed = max(int(count * width / used_share), 1500)
+    size = int(2 ** rng.integers(6, max(min(np.log2(needed / 14), 11), 6) + 1))
+    carriers, prefix = int(size * used_share), size // rng.choice([4, 4, 8, 14, 14, 16])
+    symbols = needed // (size + prefix) + 1
+    label = rng.choice(["BPSK", "QPSK", "QPSK", "16QAM", "64QAM"])
+    cells = _points(rng, label, symbols * carriers).reshape(symbols, carriers)
+    if size >= 128 and chance(rng, 0.7 if width > 0.5 else 0.4):
+        cells = cells * _cellular_load(rng, symbols, carriers)
+    elif chance(rng, 0.5):
+        cells[:, :: rng.integers(6, 15)] = rng.uniform(1, 1.4)
+    if size == 64 and chance(rng, 0.5):
+        period = rng.integers(12, 120)
+        packet, place = np.divmod(np.arange(symbols), period)
+        cells[place < 2] = cells[0] * 2 * (np.arange(carriers) % 4 == 0)
+        levels = np.exp(rng.normal(0, 0.5, packet[-1] + 1))[packet]
+        cells = cells * (levels * (place < period * rng.uniform(0.4, 0.95)))[:, None]
+    grid = np.zeros((symbols, size), np.complex64)
+    grid[:, np.arange(carriers) - carriers // 2] = cells
+    grid[:, 0] = 0
+    bodies = scipy.fft.ifft(grid, norm="ortho")
+    stream = np.c_[bodies[:, -prefix:], bodies].ravel()[:needed]
+    return resampled(stream + 1e-3 * white_noise(rng, needed), count)

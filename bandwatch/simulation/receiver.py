@@ -1,0 +1,47 @@
+"""A cheap receiver: its noise, and the faults that it adds to whatever is on the air."""
+
+import numpy as np
+from numpy.random import Generator
+
+from bandwatch.arrays import Samples
+from bandwatch.simulation.shaping import chance, filtered, log_uniform, phasor, wander, white_noise
+
+_HEADROOM = 4.5  # full scale over the RMS level, when the gain is well set
+
+
+def receive(rng: Generator, air: Samples, overdrive: float = 0) -> Samples:
+    """Add noise of power 1 to `air` and digitise it, with full scale at 1.
+
+    `overdrive` is the peak level in units of full scale; 0 sets the gain well.
+    """
+    count = len(air)
+    samples = air + white_noise(rng, count)
+    for _ in range(rng.choice([0, 0, 1, 3, 8])):
+        spur = phasor(rng.uniform(-0.5, 0.5) * np.arange(count) + rng.random())
+        samples += spur * np.float32(np.sqrt(log_uniform(rng, 50, 10_000) / count))
+    if chance(rng, 0.7):
+        edge, floor = rng.uniform(0.36, 0.46), log_uniform(rng, 0.1, 0.8)
+        ripple = rng.lognormal(0, 0.04, 6)
+        corners = np.r_[-0.5, np.linspace(-edge, edge, 6), 0.5]
+        samples = filtered(samples, corners, np.r_[floor, ripple, floor])
+    if chance(rng, 0.6):  # unequal I and Q paths make an image
+        samples += samples.conj() * np.complex64(
+            log_uniform(rng, 0.002, 0.05) * 1j ** (4 * rng.random())
+        )
+    if chance(rng, 0.8):
+        flicker = wander(rng, count, 40) + 1j * wander(rng, count, 40)
+        samples += complex(*rng.normal(0, log_uniform(rng, 0.05, 3), 2)) + flicker * rng.uniform(
+            0, 0.1
+        )
+    peak = float(np.abs(samples).max())
+    gain = overdrive / peak if overdrive else rng.uniform(0.2, 1) / max(peak, _HEADROOM)
+    parts = np.clip(samples.view(np.float32) * np.float32(gain), -1, 1)
+    # Eight bits, where their steps would not drown the noise that the scene's SNRs refer to.
+    if gain * 128 > 1.5 and chance(rng, 0.7):
+        parts = (np.minimum(np.floor(parts * 128), 127) + np.float32(0.5)) / 128
+    return np.asarray(parts, np.float32).view(np.complex64)
+
+
+def to_cu8(samples: Samples) -> bytes:
+    """The bytes that a dongle would send."""
+    return np.clip(np.floor(samples.view(np.float32) * 128 + 128), 0, 255).astype("u1").tobytes()
