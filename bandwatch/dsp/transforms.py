@@ -1,10 +1,13 @@
-"""What a network is fed: each transform maps complex frames (n, length) to float32 (n, 2, ...)."""
+"""What a network is fed: each transform maps frames (n, length) to float32 (n, channels, ...)."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from bandwatch.arrays import Floats, Samples
+from bandwatch.arrays import Array, Floats, Samples
+
+STFT_HOP = 4
+MAX_STFT_WINDOW = 128
 
 
 def unit_power(frames: Samples) -> Samples:
@@ -29,4 +32,32 @@ def amplitude_phase(frames: Samples) -> Floats:
     return np.stack([amplitude, np.angle(scaled) / np.float32(np.pi)], axis=1)
 
 
-TRANSFORMS: dict[str, Callable[[Samples], Floats]] = {"iq": iq, "amplitude-phase": amplitude_phase}
+def stft_geometry(length: int) -> tuple[int, int, int]:
+    """The window, the hop and the side of the square image, which is the size of the CT's."""
+    return min(length // STFT_HOP, MAX_STFT_WINDOW), STFT_HOP, length // STFT_HOP
+
+
+def stft(frames: Samples) -> Floats:
+    """Real and imaginary parts at unit mean power: (n, 2, rising frequency, time).
+
+    Hann windows are centred on each hop, over zeros at the ends, and padded to the image's side.
+    """
+    window, hop, side = stft_geometry(frames.shape[-1])
+    padded = np.pad(unit_power(frames), ((0, 0), (window // 2, window // 2)))
+    pieces = np.lib.stride_tricks.sliding_window_view(padded, window, axis=1)[:, ::hop][:, :side]
+    taper = (np.hanning(window + 1)[:-1] / np.sqrt(3 * window / 8)).astype(np.float32)
+    spectra = np.fft.fftshift(np.fft.fft(pieces * taper, side), axes=2).transpose(0, 2, 1)
+    return np.stack([spectra.real, spectra.imag], axis=1)
+
+
+def psd(spectra: Floats) -> Floats:
+    """Real spectra (n, length), already scaled, as one channel: (n, 1, length)."""
+    return np.ascontiguousarray(spectra[:, None], np.float32)
+
+
+TRANSFORMS: dict[str, Callable[[Array], Floats]] = {
+    "iq": iq,
+    "amplitude-phase": amplitude_phase,
+    "stft": stft,
+    "psd": psd,
+}

@@ -2,13 +2,18 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+import os
+import tempfile
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from bandwatch.dsp.framing import Framing
+from bandwatch.dsp.transforms import TRANSFORMS
 from bandwatch.errors import BandwatchError
+from bandwatch.models.typed_json import from_json
+from bandwatch.results import UNKNOWN
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "shipped"
@@ -16,6 +21,8 @@ MANIFEST = "manifest.json"
 FRAME_GRAPH = "frame.onnx"  # features (n, ...) -> logits (n, classes), embedding (n, width)
 HEAD_GRAPH = "head.onnx"  # embeddings (n, frames, width), measures (n, m) -> logits, novelty (n,)
 TRANSFORM_GRAPH = "transform.onnx"  # the named transform's output -> features
+GRAPHS = (FRAME_GRAPH, HEAD_GRAPH, TRANSFORM_GRAPH)
+MAX_FRAMING_SIZE = 2**16
 
 
 class BundleError(BandwatchError):
@@ -41,6 +48,7 @@ class Manifest:
     calibration: Calibration = field(default_factory=Calibration)
     provenance: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, Any] = field(default_factory=dict)
+    sha256: dict[str, str] = field(default_factory=dict)  # of each graph; `new_bundle` fills it
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
@@ -54,7 +62,7 @@ class Bundle:
 
 
 def open_bundle(name_or_dir: str | PathLike[str]) -> Bundle:
-    shipped = {folder.name: folder for folder in SHIPPED.iterdir()}
+    shipped = {path.parent.name: path.parent for path in SHIPPED.glob(f"*/{MANIFEST}")}
     folder = shipped.get(str(name_or_dir), Path(name_or_dir))
     if not (folder / MANIFEST).is_file():
         raise BundleError(
@@ -62,13 +70,97 @@ def open_bundle(name_or_dir: str | PathLike[str]) -> Bundle:
             f"nor a folder with a {MANIFEST}"
         )
     text = (folder / MANIFEST).read_bytes()
-    fields = json.loads(text)
-    del fields["format_version"]
-    framing = fields.pop("framing")
-    framing["scales"] = tuple(map(tuple, framing["scales"]))
-    fields |= {key: tuple(fields[key]) for key in ("labels", "families")}
-    fields["calibration"] = Calibration(**fields["calibration"])
-    manifest = Manifest(framing=Framing(**framing), **fields)
-    graphs = {path.name: path.read_bytes() for path in sorted(folder.glob("*.onnx"))}
-    digest = hashlib.sha256(text + b"".join(graphs.values())).hexdigest()
+    graphs = {name: (folder / name).read_bytes() for name in GRAPHS if (folder / name).is_file()}
+    try:
+        manifest = _parse_manifest(text, folder)
+        _check_graphs(manifest, graphs)
+    except (ValueError, RecursionError) as error:
+        raise BundleError(f"the model in {folder} is damaged: {error}") from None
+    return _identified(manifest, text, graphs)
+
+
+def new_bundle(manifest: Manifest, graphs: dict[str, bytes]) -> Bundle:
+    manifest = replace(manifest, sha256={name: _sha256(graph) for name, graph in graphs.items()})
+    return _identified(manifest, manifest.to_json().encode(), graphs)
+
+
+def require_vacant(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BundleError(f"{folder} is in use, and a bundle never overwrites; name a new folder")
+
+
+def write_bundle(bundle: Bundle, folder: Path) -> None:
+    """The folder appears whole or not at all."""
+    require_vacant(folder)
+    files = bundle.graphs | {MANIFEST: bundle.manifest.to_json().encode()}
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+        draft = Path(scratch, "bundle")
+        draft.mkdir()
+        for name, content in files.items():
+            with (draft / name).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        draft.rename(folder)
+
+
+def _identified(manifest: Manifest, text: bytes, graphs: dict[str, bytes]) -> Bundle:
+    digest = _sha256(b"".join([text, *(graphs[name] for name in sorted(graphs))]))
     return Bundle(f"{manifest.name}-{digest[:8]}", manifest, graphs)
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _parse_manifest(text: bytes, folder: Path) -> Manifest:
+    try:
+        fields = json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"{MANIFEST} is not JSON ({error})") from None
+    version = fields.pop("format_version", None) if isinstance(fields, dict) else None
+    if type(version) is not int:
+        raise ValueError(f"{MANIFEST} has no format_version")
+    if version > FORMAT_VERSION:
+        raise BundleError(
+            f"the model in {folder} has format version {version}, and this Bandwatch reads up to "
+            f"{FORMAT_VERSION}; upgrade Bandwatch"
+        )
+    manifest: Manifest = from_json(Manifest, fields, "manifest")
+    _check_manifest(manifest)
+    return manifest
+
+
+def _check_manifest(manifest: Manifest) -> None:
+    labels, framing, calibration = manifest.labels, manifest.framing, manifest.calibration
+    sizes = [framing.frame_length, *(size for scale in framing.scales for size in scale)]
+    limit = calibration.novelty_limit
+    rules = {
+        f"its transform {manifest.transform!r} is not one of {', '.join(TRANSFORMS)}": (
+            manifest.transform in TRANSFORMS
+        ),
+        "its labels must be present and distinct": 0 < len(labels) == len(set(labels)),
+        "it must give one family for each label": len(manifest.families) == len(labels),
+        f"its framing must have a scale, and sizes from 1 to {MAX_FRAMING_SIZE}": (
+            len(sizes) > 1
+            and all(0 < size <= MAX_FRAMING_SIZE for size in sizes)
+            and 0 < framing.samples_per_bandwidth <= MAX_FRAMING_SIZE
+        ),
+        "its temperatures must be positive": (
+            min(calibration.frame_temperature, calibration.emission_temperature) > 0
+        ),
+        f"its novelty limit must be positive, and needs the label {UNKNOWN}": (
+            limit is None or (limit > 0 and UNKNOWN in labels)
+        ),
+    }
+    for rule, holds in rules.items():
+        if not holds:
+            raise ValueError(rule)
+
+
+def _check_graphs(manifest: Manifest, graphs: dict[str, bytes]) -> None:
+    if missing := {FRAME_GRAPH, *manifest.sha256} - set(graphs):
+        raise ValueError(f"{min(missing)!r} is missing")
+    for name, graph in graphs.items():
+        if manifest.sha256 and manifest.sha256.get(name) != _sha256(graph):
+            raise ValueError(f"{name} does not match its checksum")

@@ -1,0 +1,1 @@
+"""Data sets, architectures, the training loop, export and evaluation."""

@@ -1,0 +1,5 @@
+"""ResNet-18 on the learned convolutional transform."""
+
+from bandwatch.training.images import image_architecture, resnet18
+
+ARCHITECTURE = image_architecture(resnet18, learned=True)

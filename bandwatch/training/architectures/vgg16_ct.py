@@ -1,0 +1,5 @@
+"""VGG-16 on the learned convolutional transform."""
+
+from bandwatch.training.images import image_architecture, vgg16
+
+ARCHITECTURE = image_architecture(vgg16, learned=True)

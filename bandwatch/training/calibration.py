@@ -1,0 +1,54 @@
+"""Fit what turns a trained classifier's outputs into honest probabilities."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from bandwatch.models.bundle import Calibration
+from bandwatch.results import UNKNOWN
+from bandwatch.training.classifier import Classifier
+from bandwatch.training.dataset import thinned
+from bandwatch.training.feed import Feed
+
+MAX_EXAMPLES = 20_000
+FAMILIAR_SHARE = 0.985  # of validation emissions, that lie within the novelty limit
+
+
+def fit_temperature(logits: Tensor, targets: Tensor) -> float:
+    """The divisor of logits (n, classes) under which the targets are likeliest."""
+    candidates = torch.logspace(-0.5, 1, 76).tolist()
+    return float(
+        min(candidates, key=lambda t: torch.nn.functional.cross_entropy(logits / t, targets).item())
+    )
+
+
+@torch.no_grad()
+def calibrate(classifier: Classifier, feed: Feed) -> Calibration:
+    """Fit the head's novelty score to the training split, and all else to the validation split."""
+    data, head = feed.data, classifier.head
+    if head is not None:
+        seen = [
+            (head.hidden(classifier.per_frame(batch.frames)[1], batch.measures), batch.targets)
+            for batch in feed.for_inference(thinned(data.train, MAX_EXAMPLES))
+        ]
+        head.fit_novelty(*_joined(seen))
+
+    outputs = []
+    for batch in feed.for_inference(thinned(data.validation, MAX_EXAMPLES)):
+        logits, embeddings = classifier.per_frame(batch.frames)
+        pooled = () if head is None else head(embeddings, batch.measures)
+        outputs.append((batch.targets, logits, *pooled))
+    targets, frame_logits, *of_head = _joined(outputs)
+    if head is None:
+        return Calibration(fit_temperature(frame_logits.mean(dim=1), targets))
+    logits, novelty = of_head
+    return Calibration(
+        fit_temperature(frame_logits[:, classifier.fine_frames // 2], targets),
+        fit_temperature(logits, targets),
+        novelty.quantile(FAMILIAR_SHARE).item() if UNKNOWN in data.labels else None,
+    )
+
+
+def _joined(batches: Sequence[tuple[Tensor, ...]]) -> list[Tensor]:
+    return [torch.cat(column).cpu() for column in zip(*batches, strict=True)]

@@ -1,0 +1,92 @@
+"""Image networks, and two ways to make a square image (2, length / 4, length / 4) of a frame."""
+
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from bandwatch.training.layers import ChannelsLast, dense, global_mean
+from bandwatch.training.network import Architecture, Network, Shape
+from bandwatch.training.recipe import Recipe, tuned
+
+POOLING = 4
+WIDTH = 512
+MAX_SMALL_SIDE = 64
+VGG16_STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # width, convolutions
+
+
+class ConvolutionalTransform(nn.Module):
+    """The CT: its filters become the image's rows, and I and Q its two channels."""
+
+    def __init__(self, length: int) -> None:
+        super().__init__()
+        self.filters = nn.Conv2d(1, length // POOLING, 3, padding=1)
+
+    def forward(self, iq: Tensor) -> Tensor:
+        # Pooling before the swap of axes gives the same image, with less to move.
+        return nn.functional.max_pool2d(self.filters(iq.unsqueeze(1)), (1, POOLING)).transpose(1, 2)
+
+
+class BasicBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.path = nn.Sequential(
+            convolution(inputs, outputs, 3, stride), nn.ReLU(), convolution(outputs, outputs, 3)
+        )
+        self.shortcut = convolution(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+
+    def forward(self, image: Tensor) -> Tensor:
+        return nn.functional.relu(self.path(image) + self.shortcut(image))
+
+
+def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)
+    )
+
+
+def shrinking_stem(inputs: int, outputs: int) -> nn.Sequential:
+    """ResNet's opening for large images, which leaves a quarter of each side."""
+    return nn.Sequential(convolution(inputs, outputs, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
+
+
+def resnet18(side: int) -> nn.Sequential:
+    """Small images get the opening that is usual for CIFAR."""
+    is_small = side <= MAX_SMALL_SIDE
+    body = nn.Sequential(convolution(2, 64, 3), nn.ReLU()) if is_small else shrinking_stem(2, 64)
+    inputs = 64
+    for width in (64, 128, 256, WIDTH):
+        body.extend([BasicBlock(inputs, width, width // inputs), BasicBlock(width, width, 1)])
+        inputs = width
+    return body
+
+
+def vgg16(side: int) -> nn.Sequential:
+    """The form with batch norm that is usual for CIFAR, at any side."""
+    body, inputs = nn.Sequential(), 2
+    for width, count in VGG16_STAGES:
+        for _ in range(count):
+            body.extend([convolution(inputs, width, 3), nn.ReLU()])
+            inputs = width
+        body.append(nn.MaxPool2d(2, ceil_mode=True))
+    return body
+
+
+def image_architecture(trunk: Callable[[int], nn.Module], *, learned: bool) -> Architecture:
+    """`trunk` after the CT if `learned`, and otherwise after the STFT."""
+
+    def build(shape: Shape, recipe: Recipe) -> Network:
+        return Network(
+            nn.Sequential(ChannelsLast(), trunk(shape.length // POOLING), global_mean()),
+            WIDTH,
+            dense(WIDTH, shape.classes),
+            ConvolutionalTransform(shape.length) if learned else None,
+        )
+
+    return Architecture(
+        build,
+        "iq" if learned else "stft",
+        paper=Recipe(10, 512, 1e-3),
+        best=tuned(40, 2e-3),
+        is_large=True,
+        takes_spectra=False,
+    )

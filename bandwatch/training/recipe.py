@@ -1,0 +1,46 @@
+"""How a network is trained."""
+
+import math
+from dataclasses import dataclass, replace
+
+WARM_UP_FRACTION = 0.05
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    cosine_decay: bool = False  # after a warm-up; otherwise the rate is constant
+    augment: bool = False
+    max_gradient_norm: float | None = None
+    dropout: float = 0.0
+    # These three are the auto-encoder's.
+    mask_fraction: float = 0.0
+    reconstruction_weight: float = 0.0
+    standardise_amplitude: bool = False
+
+    def rate_at(self, progress: float) -> float:
+        """The learning rate when `progress`, from 0 to 1, of the steps are done."""
+        if not self.cosine_decay:
+            return self.learning_rate
+        warmth = min(progress / WARM_UP_FRACTION, 1)
+        return self.learning_rate * warmth * (1 + math.cos(math.pi * progress)) / 2
+
+    def for_emissions(self) -> "Recipe":
+        """An emission is many frames, so it takes fewer to fill a batch and fewer passes."""
+        return replace(self, epochs=min(self.epochs, 20), batch_size=max(self.batch_size // 8, 32))
+
+
+def tuned(epochs: int, learning_rate: float, batch_size: int = 512) -> Recipe:
+    """What every `best` recipe starts from."""
+    return Recipe(
+        epochs,
+        batch_size,
+        learning_rate,
+        weight_decay=0.05,
+        cosine_decay=True,
+        augment=True,
+        max_gradient_norm=1.0,
+    )
