@@ -35,7 +35,7 @@ def results_table(
             *[emission.source] * show_source,
             f"{emission.start_s:.3f} s",
             format_duration(emission.duration_s),
-            _format_frequency(emission),
+            format_frequency(emission),
             format_hz(emission.bandwidth_hz, 3),
             f"{emission.snr_db:.0f} dB",
             result.label,
@@ -52,7 +52,7 @@ def format_duration(duration_s: float) -> str:
     return f"{duration_s * 1e3:.3g} ms"
 
 
-def _format_frequency(emission: Emission) -> str:
+def format_frequency(emission: Emission) -> str:
     """With the tuning unknown, a signed offset from it."""
     if emission.center_hz is not None:
         return format_hz(emission.center_hz)
