@@ -36,6 +36,7 @@ class Emission:
     cut: Cut = Cut.NONE
     excerpt: bytes = field(default=b"", repr=False)  # channelised cs8 samples, scaled to their peak
     excerpt_rate_hz: float = 0.0
+    occupancy: float | None = None  # only from sweeps: the share of its duration that it was on
 
     @property
     def end_s(self) -> float:
@@ -50,6 +51,7 @@ class Result:
     confidence: float
     model: str
     probabilities: dict[str, float] = field(default_factory=dict, repr=False)  # the likeliest few
+    out_of_band: bool = False  # outside the bands that the band plan gives its label
 
     def to_json(self) -> dict[str, object]:
         """The fields of one `--json` line."""
@@ -71,6 +73,8 @@ class Result:
             "probabilities": self.probabilities,
             "cut": [str(edge.name).lower() for edge in emission.cut],
         }
+        if emission.occupancy is not None:
+            fields |= {"occupancy": emission.occupancy, "out_of_band": self.out_of_band}
         if emission.time_unix_ns is not None:
             time = _EPOCH + timedelta(microseconds=emission.time_unix_ns // 1000)
             fields["time"] = time.isoformat(timespec="microseconds").replace("+00:00", "Z")

@@ -54,3 +54,4 @@ class Architecture:
     best: Recipe
     is_large: bool = False  # worth training in bfloat16 on a GPU
     takes_spectra: bool = True
+    frame_length: int | None = None  # if it can take no other

@@ -20,7 +20,7 @@ class RecipeName(StrEnum):
 @app.command()
 def train(
     arch: Annotated[str, Option(help=f"One of {', '.join(NAMES)}.")],
-    data: Annotated[str, Option(help="A data set's file or folder, or `simulator`.")],
+    data: Annotated[str, Option(help="A data set's path, `simulator` or `sweep-simulator`.")],
     out: Annotated[Path, Option(help="A new folder for the bundle; it names the model.")],
     recipe: Annotated[RecipeName, Option(help="Ours, or the paper's.")] = RecipeName.BEST,
     epochs: Annotated[int | None, Option(min=1, help="In place of the recipe's.")] = None,
@@ -52,7 +52,7 @@ def train(
     from bandwatch.training.datasets.selection import without_family
     from bandwatch.training.display import show_progress
 
-    architecture_named(arch)
+    frame_length = architecture_named(arch).frame_length or frame_length
     require_vacant(out)
     dataset = open_dataset(
         data, Framing(frame_length), examples=examples, seed=seed, workers=workers

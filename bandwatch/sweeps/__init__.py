@@ -1,0 +1,1 @@
+"""Power sweeps: from a log of averaged spectra to the technologies in it."""

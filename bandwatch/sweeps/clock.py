@@ -1,0 +1,53 @@
+"""The time of each row of a CSV log, from a date spelt as the logger or a spreadsheet spelt it."""
+
+import contextlib
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+
+from bandwatch.arrays import Array
+
+_DATE_FORMATS = ["%Y%m%d", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"] + [
+    form.replace("Y", year)
+    for year in "yY"
+    for form in (
+        *("%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+        *("%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
+    )
+]
+
+
+def read_date(text: str) -> set[date]:
+    """Every day that `text` can mean: none, one, or two for the likes of 01/02/2024."""
+    days = set()
+    for form in _DATE_FORMATS:
+        with contextlib.suppress(ValueError):
+            days.add(datetime.strptime(text.strip(' "\t'), form).date())
+    return {day for day in days if 1970 <= day.year < 2200}
+
+
+class Clock:
+    """Where day and month cannot be told apart, intervals are still right but `dated` is false."""
+
+    def __init__(self) -> None:
+        self.dated = True
+        self._days: set[date] = set()
+        self._day = date.min
+
+    def turn_to(self, days: set[date]) -> None:
+        """Move on to the day that the next rows carry, given all that its spelling can mean."""
+        if not self._days:
+            self._day, self.dated = min(days), len(days) == 1
+        elif self.dated:
+            self._day = min(days, key=lambda day: abs(day - self._day))
+        else:
+            self._day += min((new - old for new in days for old in self._days), key=abs)
+        self._days = days
+
+    def unix_s(self, second_of_day: Array, is_utc: bool) -> Array:
+        """Local stamps are taken to be in this machine's time zone."""
+        midnight = datetime.combine(self._day, datetime.min.time(), UTC if is_utc else None)
+        hours, of_row = np.unique(second_of_day // 3600, return_inverse=True)
+        starts_s = [(midnight + timedelta(hours=hour)).timestamp() for hour in hours.tolist()]
+        times_s: Array = np.take(starts_s, of_row) + second_of_day % 3600
+        return times_s

@@ -1,0 +1,1 @@
+"""Simulated sweeps, from the standards and from what cheap receivers do to them."""
