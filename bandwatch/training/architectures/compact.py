@@ -34,4 +34,4 @@ def build(shape: Shape, recipe: Recipe) -> Network:
     return Network(body, width, dense(width, 64, shape.classes, dropout=recipe.dropout))
 
 
-ARCHITECTURE = Architecture(build, "iq", paper=Recipe(150, 128, 1e-3), best=tuned(300, 1e-2))
+ARCHITECTURE = Architecture(build, "iq", paper=Recipe(150, 128, 1e-3), best=tuned(400, 1e-2))
