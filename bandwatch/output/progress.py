@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import TypeVar
 
 from bandwatch.blocks import SampleRun
@@ -14,7 +14,7 @@ AnyBlock = TypeVar("AnyBlock", bound=SampleRun)
 
 def with_progress(
     blocks: Iterable[AnyBlock], name: str, duration_s: float | None
-) -> Iterator[AnyBlock]:
+) -> Generator[AnyBlock, None, None]:
     """Pass the blocks on. The bar appears only on a terminal, and only after a second."""
     remaining = iter(blocks)
     deadline = time.monotonic() + PATIENCE_S

@@ -71,7 +71,7 @@ class SigmfWriter:
             self._streams.append((self._sample_count, stream))
         self._sample_count += self._data.write(data) // FORMATS[stream.format].sample_bytes
 
-    def annotate(self, annotation: Annotation, generator: str | None = None) -> None:
+    def annotate(self, annotation: Annotation) -> None:
         """Mark samples that have been written. Any order will do."""
         rate_hz = self._streams[0][1].rate_hz
         start = min(max(round(annotation.start_s * rate_hz), 0), self._sample_count - 1)
@@ -81,7 +81,7 @@ class SigmfWriter:
             "sample_count": max(min(end, self._sample_count) - start, 1),
             "label": annotation.label,
             "comment": annotation.comment or None,
-            "generator": generator,
+            "generator": annotation.generator or None,
         }
         if annotation.offset_hz is not None and annotation.bandwidth_hz is not None:
             _, stream = self._streams[bisect_right(self._streams, start, key=lambda s: s[0]) - 1]

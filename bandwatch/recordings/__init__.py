@@ -1,4 +1,4 @@
-"""Readers for the files that people have. They stream, so a file of any size takes little memory."""
+"""Readers for the files that people have. They stream, so that any size takes little memory."""
 
 from bandwatch.recordings.opening import open_recording
 from bandwatch.recordings.options import ReaderOptions

@@ -1,13 +1,55 @@
-"""Tell, from the samples alone, when bytes are being read as something that they are not."""
+"""Refuse samples that are being misread, and name the format that fits them."""
 
 from collections.abc import Iterator
 
-from bandwatch.recordings.encodings import Encoding
+import numpy as np
+
+from bandwatch.recordings.audio import sounds_like_audio
+from bandwatch.recordings.encodings import ENCODINGS, Encoding
+from bandwatch.recordings.errors import RecordingError
+from bandwatch.recordings.symptoms import find_symptom
+
+_ROW_BYTES = 48  # whole samples in every encoding
+_MIN_PROBE_BYTES, _MAX_PROBE_BYTES = 2**12, 2**18
 
 
 def checked(chunks: Iterator[bytes], encoding: Encoding, may_be_audio: bool) -> Iterator[bytes]:
-    return chunks
+    """Pass the chunks on, but judge the first that is not silent before it goes."""
+    for chunk in chunks:
+        if probe := _probe(chunk):
+            _check(probe, encoding, may_be_audio)
+            yield chunk
+            yield from chunks
+        else:
+            yield chunk
 
 
 def advice(data: bytes) -> str:
-    return "give --format"
+    """What to tell someone who has not said how `data` is stored."""
+    if encoding := _first_fit(_probe(data)):
+        return f"they look like {encoding.name}: try --format {encoding.name}"
+    return "if they are IQ, give --format, such as --format cu8"
+
+
+def _check(probe: bytes, encoding: Encoding, may_be_audio: bool) -> None:
+    if symptom := find_symptom(probe, encoding):
+        better = _first_fit(probe)
+        remedy = f"try --format {better.name}" if better else "no other --format fits them either"
+        raise RecordingError(f"the samples are not {encoding.name} IQ: {symptom}; {remedy}")
+    if may_be_audio and sounds_like_audio(encoding.components(probe)):
+        raise RecordingError(
+            "it is audio, not IQ: its spectrum mirrors itself; if it is IQ, give --center"
+        )
+
+
+def _probe(data: bytes) -> bytes:
+    """`data` without its digital silence, or nothing if too little is left to judge."""
+    count = min(len(data), _MAX_PROBE_BYTES) // _ROW_BYTES
+    rows = np.frombuffer(data, np.uint8, count * _ROW_BYTES).reshape(count, _ROW_BYTES)
+    lively = rows[1:][(rows[1:] != rows[:-1]).any(axis=1)]
+    return lively.tobytes() if lively.size >= _MIN_PROBE_BYTES else b""
+
+
+def _first_fit(probe: bytes) -> Encoding | None:
+    candidates = [ENCODINGS[name] for name in ("cf32", "cf64", "cu8", "cs8", "cs16", "cu16")]
+    return next((e for e in candidates if probe and not find_symptom(probe, e)), None)

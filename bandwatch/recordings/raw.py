@@ -60,9 +60,14 @@ def _refuse_other_files(head: bytes) -> None:
     for signatures, description in _FOREIGN_SIGNATURES.items():
         if head.startswith(signatures):
             raise RecordingError(f"it is {description}")
-    # Quiet cu8 is all `{|}~`, so text must have words or lines as well.
-    words = head.decode("utf-8-sig", "replace").split()
-    readable = sum(letter.isprintable() and letter != "\ufffd" for letter in "".join(words))
-    if b" " in head or b"\n" in head or b"," in head:
-        if words and readable >= 0.95 * sum(map(len, words)) and readable >= len(head) / 4:
-            raise RecordingError("it is text, not IQ samples")
+    if _is_text(head):
+        raise RecordingError("it is text, not IQ samples")
+
+
+def _is_text(head: bytes) -> bool:
+    """Quiet cu8 may be all `z{|}~`, so text must also have words, lines or columns."""
+    text = head.decode(errors="replace")
+    letters = [letter for letter in text if letter.isprintable() and letter != "\ufffd"]
+    breaks = sum(map(text.count, "\t\r\n"))
+    is_readable = len(letters) + breaks >= 0.97 * len(text) and len(letters) > 0.3 * len(text)
+    return is_readable and any(separator in text for separator in " \n,")

@@ -23,6 +23,7 @@ class Annotation:
     bandwidth_hz: float | None
     label: str | None
     comment: str = ""
+    generator: str = ""  # the program that made it, if one did
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class Recording:
     def __post_init__(self) -> None:
         for capture in self.captures:
             capture.stream("", "")  # refuses an absurd rate or frequency now, not mid-way
+
+    @property
+    def sample_count(self) -> int | None:
+        counts = [capture.sample_count or 0 for capture in self.captures]
+        return sum(counts) or None
 
     @property
     def duration_s(self) -> float | None:

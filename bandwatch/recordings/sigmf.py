@@ -152,7 +152,7 @@ def _encoding(top: Fields) -> Encoding:
         return encoding
     if datatype.startswith("r"):
         raise RecordingError(
-            f"its datatype {datatype!r:.40} means real samples, not IQ; if they are IQ, give --format"
+            f"its type {datatype!r:.40} means real samples, not IQ; if they are IQ, give --format"
         )
     raise RecordingError(f"its core:datatype, {datatype!r:.40}, is not a SigMF type; give --format")
 
@@ -248,4 +248,5 @@ def _annotation(
         bandwidth_hz,
         str(label) if label else None,
         str(note.get("core:comment") or ""),
+        str(note.get("core:generator") or ""),
     )
