@@ -19,7 +19,7 @@ class PsdStream:
     source: str
     stream_id: str
     start_unix_ns: int | None = None  # the time of sweep 0
-    uses_band_plan: bool = True
+    ignores_band_plan: bool = False
 
 
 @dataclass(frozen=True)

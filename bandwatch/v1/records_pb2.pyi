@@ -139,28 +139,126 @@ class FrameBlock(_message.Message):
 Global___FrameBlock: _TypeAlias = FrameBlock  # noqa: Y015
 
 @_typing.final
+class PsdStream(_message.Message):
+    """What all the blocks of one log, or one run of a sweeping receiver, have in common."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    STREAM_ID_FIELD_NUMBER: _builtins.int
+    START_UNIX_NS_FIELD_NUMBER: _builtins.int
+    IGNORES_BAND_PLAN_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    stream_id: _builtins.str
+    start_unix_ns: _builtins.int
+    """The time of sweep 0."""
+    ignores_band_plan: _builtins.bool
+    """Name its emissions by their shape alone."""
+    def __init__(
+        self,
+        *,
+        source: _builtins.str = ...,
+        stream_id: _builtins.str = ...,
+        start_unix_ns: _builtins.int | None = ...,
+        ignores_band_plan: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_start_unix_ns", b"_start_unix_ns", "start_unix_ns", b"start_unix_ns"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_start_unix_ns", b"_start_unix_ns", "ignores_band_plan", b"ignores_band_plan", "source", b"source", "start_unix_ns", b"start_unix_ns", "stream_id", b"stream_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__start_unix_ns: _TypeAlias = _typing.Literal["start_unix_ns"]  # noqa: Y015
+    _WhichOneofArgType__start_unix_ns: _TypeAlias = _typing.Literal["_start_unix_ns", b"_start_unix_ns"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start_unix_ns) -> _WhichOneofReturnType__start_unix_ns | None: ...
+
+Global___PsdStream: _TypeAlias = PsdStream  # noqa: Y015
+
+@_typing.final
+class PsdBlock(_message.Message):
+    """Power sweeps: a window of time over a tile of frequency. Results cover the core only: the sweeps
+    after the lead, and the bins between the margins.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    FIRST_SWEEP_FIELD_NUMBER: _builtins.int
+    LEAD_SWEEPS_FIELD_NUMBER: _builtins.int
+    TIMES_S_FIELD_NUMBER: _builtins.int
+    FIRST_HZ_FIELD_NUMBER: _builtins.int
+    BIN_HZ_FIELD_NUMBER: _builtins.int
+    LEAD_BINS_FIELD_NUMBER: _builtins.int
+    CORE_BINS_FIELD_NUMBER: _builtins.int
+    SEAMS_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    first_sweep: _builtins.int
+    """The index of the core's first sweep."""
+    lead_sweeps: _builtins.int
+    first_hz: _builtins.float
+    """The centre of the first bin of `data`."""
+    bin_hz: _builtins.float
+    lead_bins: _builtins.int
+    core_bins: _builtins.int
+    data: _builtins.bytes
+    """Little-endian float32 dB, sweep after sweep; NaN is a missing bin."""
+    @_builtins.property
+    def stream(self) -> Global___PsdStream: ...
+    @_builtins.property
+    def times_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """When each sweep of the core starts, and when the last ends, from the start of the stream."""
+
+    @_builtins.property
+    def seams(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The bins at which one hop gives way to the next."""
+
+    def __init__(
+        self,
+        *,
+        stream: Global___PsdStream | None = ...,
+        first_sweep: _builtins.int = ...,
+        lead_sweeps: _builtins.int = ...,
+        times_s: _abc.Iterable[_builtins.float] | None = ...,
+        first_hz: _builtins.float = ...,
+        bin_hz: _builtins.float = ...,
+        lead_bins: _builtins.int = ...,
+        core_bins: _builtins.int = ...,
+        seams: _abc.Iterable[_builtins.int] | None = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["stream", b"stream"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bin_hz", b"bin_hz", "core_bins", b"core_bins", "data", b"data", "first_hz", b"first_hz", "first_sweep", b"first_sweep", "lead_bins", b"lead_bins", "lead_sweeps", b"lead_sweeps", "seams", b"seams", "stream", b"stream", "times_s", b"times_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PsdBlock: _TypeAlias = PsdBlock  # noqa: Y015
+
+@_typing.final
 class Block(_message.Message):
-    """A record of the `iq` topic."""
+    """A record of the `iq` topic or, if it holds sweeps, of the `psd` topic."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     IQ_FIELD_NUMBER: _builtins.int
     FRAMES_FIELD_NUMBER: _builtins.int
+    PSD_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def iq(self) -> Global___IqBlock: ...
     @_builtins.property
     def frames(self) -> Global___FrameBlock: ...
+    @_builtins.property
+    def psd(self) -> Global___PsdBlock: ...
     def __init__(
         self,
         *,
         iq: Global___IqBlock | None = ...,
         frames: Global___FrameBlock | None = ...,
+        psd: Global___PsdBlock | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames", "iq", b"iq", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames", "iq", b"iq", "kind", b"kind", "psd", b"psd"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames", "iq", b"iq", "kind", b"kind"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames", "iq", b"iq", "kind", b"kind", "psd", b"psd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["iq", "frames"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["iq", "frames", "psd"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -186,6 +284,7 @@ class Emission(_message.Message):
     CUT_FIELD_NUMBER: _builtins.int
     EXCERPT_FIELD_NUMBER: _builtins.int
     EXCERPT_RATE_HZ_FIELD_NUMBER: _builtins.int
+    OCCUPANCY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     source: _builtins.str
     stream_id: _builtins.str
@@ -202,6 +301,8 @@ class Emission(_message.Message):
     excerpt: _builtins.bytes
     """Channelised cs8 samples, scaled to their peak."""
     excerpt_rate_hz: _builtins.float
+    occupancy: _builtins.float
+    """Only from sweeps: the share of its duration that it was on."""
     def __init__(
         self,
         *,
@@ -219,17 +320,22 @@ class Emission(_message.Message):
         cut: _builtins.int = ...,
         excerpt: _builtins.bytes = ...,
         excerpt_rate_hz: _builtins.float = ...,
+        occupancy: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz", "_time_unix_ns", b"_time_unix_ns", "center_hz", b"center_hz", "time_unix_ns", b"time_unix_ns"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz", "_occupancy", b"_occupancy", "_time_unix_ns", b"_time_unix_ns", "center_hz", b"center_hz", "occupancy", b"occupancy", "time_unix_ns", b"time_unix_ns"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz", "_time_unix_ns", b"_time_unix_ns", "bandwidth_hz", b"bandwidth_hz", "center_hz", b"center_hz", "cut", b"cut", "duration_s", b"duration_s", "excerpt", b"excerpt", "excerpt_rate_hz", b"excerpt_rate_hz", "id", b"id", "offset_hz", b"offset_hz", "power_dbfs", b"power_dbfs", "snr_db", b"snr_db", "source", b"source", "start_s", b"start_s", "stream_id", b"stream_id", "time_unix_ns", b"time_unix_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz", "_occupancy", b"_occupancy", "_time_unix_ns", b"_time_unix_ns", "bandwidth_hz", b"bandwidth_hz", "center_hz", b"center_hz", "cut", b"cut", "duration_s", b"duration_s", "excerpt", b"excerpt", "excerpt_rate_hz", b"excerpt_rate_hz", "id", b"id", "occupancy", b"occupancy", "offset_hz", b"offset_hz", "power_dbfs", b"power_dbfs", "snr_db", b"snr_db", "source", b"source", "start_s", b"start_s", "stream_id", b"stream_id", "time_unix_ns", b"time_unix_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__center_hz: _TypeAlias = _typing.Literal["center_hz"]  # noqa: Y015
     _WhichOneofArgType__center_hz: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz"]  # noqa: Y015
+    _WhichOneofReturnType__occupancy: _TypeAlias = _typing.Literal["occupancy"]  # noqa: Y015
+    _WhichOneofArgType__occupancy: _TypeAlias = _typing.Literal["_occupancy", b"_occupancy"]  # noqa: Y015
     _WhichOneofReturnType__time_unix_ns: _TypeAlias = _typing.Literal["time_unix_ns"]  # noqa: Y015
     _WhichOneofArgType__time_unix_ns: _TypeAlias = _typing.Literal["_time_unix_ns", b"_time_unix_ns"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__center_hz) -> _WhichOneofReturnType__center_hz | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__occupancy) -> _WhichOneofReturnType__occupancy | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__time_unix_ns) -> _WhichOneofReturnType__time_unix_ns | None: ...
 
@@ -270,6 +376,7 @@ class Features(_message.Message):
     EMISSIONS_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     MEASURES_FIELD_NUMBER: _builtins.int
+    CANDIDATES_FIELD_NUMBER: _builtins.int
     model_id: _builtins.str
     """Names a bundle in the model store."""
     @_builtins.property
@@ -282,6 +389,10 @@ class Features(_message.Message):
     def measures(self) -> Global___Tensor:
         """(emissions, measures); ready-cut frames have none."""
 
+    @_builtins.property
+    def candidates(self) -> Global___SweepCandidates:
+        """From a PSD block, in place of `emissions`."""
+
     def __init__(
         self,
         *,
@@ -289,14 +400,50 @@ class Features(_message.Message):
         emissions: _abc.Iterable[Global___Emission] | None = ...,
         inputs: Global___Tensor | None = ...,
         measures: Global___Tensor | None = ...,
+        candidates: Global___SweepCandidates | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs", "measures", b"measures"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "inputs", b"inputs", "measures", b"measures"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["emissions", b"emissions", "inputs", b"inputs", "measures", b"measures", "model_id", b"model_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "emissions", b"emissions", "inputs", b"inputs", "measures", b"measures", "model_id", b"model_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Features: _TypeAlias = Features  # noqa: Y015
+
+@_typing.final
+class SweepCandidates(_message.Message):
+    """The overlapping bands of a PSD block, among which classify chooses its emissions."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    FIRST_SWEEP_FIELD_NUMBER: _builtins.int
+    FIRST_HZ_FIELD_NUMBER: _builtins.int
+    BIN_HZ_FIELD_NUMBER: _builtins.int
+    BANDS_FIELD_NUMBER: _builtins.int
+    first_sweep: _builtins.int
+    first_hz: _builtins.float
+    bin_hz: _builtins.float
+    bands: _builtins.bytes
+    """Packed rows of `bandwatch.sweeps.features.BAND`."""
+    @_builtins.property
+    def stream(self) -> Global___PsdStream: ...
+    def __init__(
+        self,
+        *,
+        stream: Global___PsdStream | None = ...,
+        first_sweep: _builtins.int = ...,
+        first_hz: _builtins.float = ...,
+        bin_hz: _builtins.float = ...,
+        bands: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["stream", b"stream"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bands", b"bands", "bin_hz", b"bin_hz", "first_hz", b"first_hz", "first_sweep", b"first_sweep", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SweepCandidates: _TypeAlias = SweepCandidates  # noqa: Y015
 
 @_typing.final
 class Result(_message.Message):
@@ -328,10 +475,13 @@ class Result(_message.Message):
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     PROBABILITIES_FIELD_NUMBER: _builtins.int
+    OUT_OF_BAND_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     family: _builtins.str
     confidence: _builtins.float
     model: _builtins.str
+    out_of_band: _builtins.bool
+    """Outside the bands that the band plan gives its label."""
     @_builtins.property
     def emission(self) -> Global___Emission: ...
     @_builtins.property
@@ -347,10 +497,11 @@ class Result(_message.Message):
         confidence: _builtins.float = ...,
         model: _builtins.str = ...,
         probabilities: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        out_of_band: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["emission", b"emission"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["confidence", b"confidence", "emission", b"emission", "family", b"family", "label", b"label", "model", b"model", "probabilities", b"probabilities"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confidence", b"confidence", "emission", b"emission", "family", b"family", "label", b"label", "model", b"model", "out_of_band", b"out_of_band", "probabilities", b"probabilities"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
