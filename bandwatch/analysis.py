@@ -1,6 +1,7 @@
 """The two halves of the work on a block. The command line chains them; the streams run one each."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,9 +12,14 @@ from bandwatch.dsp.measures import measure
 from bandwatch.emissions import find_emissions, frame_emissions
 from bandwatch.models.model import Model
 from bandwatch.models.verdict import verdicts
-from bandwatch.results import Emission, Result
+from bandwatch.results import UNKNOWN, Emission, Result
+from bandwatch.sweeps.band_plan import BandPlan, default_band_plan
+from bandwatch.sweeps.blocks import PsdBlock
+from bandwatch.sweeps.choice import choose
+from bandwatch.sweeps.features import SweepFeatures, preprocess_sweeps
 
-Block = IqBlock | FrameBlock
+Block = IqBlock | FrameBlock | PsdBlock
+_INPUT_NAMES = {"iq": "IQ samples", "psd": "power sweeps"}
 PROBABILITIES_KEPT = 3
 
 
@@ -27,8 +33,17 @@ class Features:
     measures: Floats | None  # (emissions, measures); ready-cut frames have none
 
 
-def preprocess(block: Block, model: Model) -> list[Features]:
+def input_kind(block: Block) -> str:
+    """Which kind of model it needs."""
+    return "psd" if isinstance(block, PsdBlock) else "iq"
+
+
+def preprocess(block: Block, model: Model) -> Sequence[Features | SweepFeatures]:
     """Find the block's emissions and transform them. A quiet block gives an empty list."""
+    if model.manifest.input_kind != (kind := input_kind(block)):
+        raise BlockError(f"the model {model.manifest.name} does not take {_INPUT_NAMES[kind]}")
+    if isinstance(block, PsdBlock):
+        return preprocess_sweeps(block, model)
     if isinstance(block, FrameBlock):
         if block.frame_length != model.frame_length:
             raise BlockError(
@@ -52,14 +67,28 @@ def preprocess(block: Block, model: Model) -> list[Features]:
     ]
 
 
-def classify(features: Features, model: Model) -> list[Result]:
-    """Name each emission."""
-    probabilities = model.probabilities(features.inputs, features.measures)
+def classify(
+    features: Features | SweepFeatures, model: Model, band_plan: BandPlan | None = None
+) -> list[Result]:
+    """Name each emission. Sweeps are weighed by `band_plan`, or else by the default one."""
+    if isinstance(features, Features):
+        probabilities = model.probabilities(features.inputs, features.measures)
+        return _results(features.emissions, probabilities, model)
+    plan = None if features.stream.ignores_band_plan else band_plan or default_band_plan()
+    emissions, probabilities, is_outside = choose(features, model, plan)
+    is_stray = is_outside[np.arange(len(emissions)), probabilities.argmax(axis=1)].tolist()
+    return [
+        replace(result, out_of_band=True) if stray and result.label != UNKNOWN else result
+        for result, stray in zip(_results(emissions, probabilities, model), is_stray, strict=True)
+    ]
+
+
+def _results(emissions: list[Emission], probabilities: Floats, model: Model) -> list[Result]:
     likeliest = np.argsort(-probabilities, axis=1, kind="stable")[:, :PROBABILITIES_KEPT]
     return [
         Result(emission, *verdict, model.id, {model.labels[i]: row[i] for i in kept})
         for emission, verdict, row, kept in zip(
-            features.emissions,
+            emissions,
             verdicts(probabilities, model.manifest),
             probabilities.tolist(),
             likeliest.tolist(),
@@ -68,5 +97,6 @@ def classify(features: Features, model: Model) -> list[Result]:
     ]
 
 
-def analyse(block: Block, model: Model) -> list[Result]:
-    return [result for found in preprocess(block, model) for result in classify(found, model)]
+def analyse(block: Block, model: Model, band_plan: BandPlan | None = None) -> list[Result]:
+    found = preprocess(block, model)
+    return [result for features in found for result in classify(features, model, band_plan)]

@@ -90,6 +90,10 @@ class SampleRun:
     def sample_count(self) -> int:
         return len(self.data) // FORMATS[self.stream.format].sample_bytes
 
+    @property
+    def start_s(self) -> float:
+        return self.first_sample / self.stream.rate_hz
+
     def components(self) -> Array:
         """I, Q, I, Q ... as stored: (2 * sample_count,), read-only."""
         return np.frombuffer(self.data, FORMATS[self.stream.format].dtype)

@@ -6,12 +6,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from bandwatch.results import UNKNOWN, Cut, Emission, Result
+from bandwatch.sweeps.lasting import join_sweep_results
 
 _SEAM_S = 1e-6
 
 
 def join_results(results: Iterable[Result]) -> list[Result]:
     """Whole emissions in order of start. Each keeps its first piece's id."""
+    results = list(results)
+    swept = join_sweep_results(r for r in results if r.emission.occupancy is not None)
+    results = [result for result in results if result.emission.occupancy is None]
     chains: list[list[Result]] = []
     open_chains: dict[tuple[str, str], list[list[Result]]] = defaultdict(list)
     for result in sorted(results, key=lambda result: result.emission.start_s):
@@ -29,7 +33,7 @@ def join_results(results: Iterable[Result]) -> list[Result]:
             chains.append(chain)
             candidates.append(chain)
         chain.append(result)
-    return [_whole(chain) for chain in chains]
+    return sorted([*map(_whole, chains), *swept], key=lambda result: result.emission.start_s)
 
 
 def _fit(before: Emission, after: Emission) -> float:

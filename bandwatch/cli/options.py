@@ -53,6 +53,6 @@ ConfigOption = Annotated[
     ),
 ]
 ModelOption = Annotated[
-    str,
+    str | None,
     typer.Option("--model", metavar="NAME|DIR", help="A shipped model, or a bundle's folder."),
 ]

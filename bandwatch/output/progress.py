@@ -7,9 +7,10 @@ from typing import TypeVar
 
 from bandwatch.blocks import SampleRun
 from bandwatch.output.text import printable
+from bandwatch.sweeps.blocks import PsdBlock
 
 PATIENCE_S = 1.0
-AnyBlock = TypeVar("AnyBlock", bound=SampleRun)
+AnyBlock = TypeVar("AnyBlock", bound=SampleRun | PsdBlock)
 
 
 def with_progress(
@@ -43,5 +44,5 @@ def _under_bar(
     ) as bar:
         task = bar.add_task(printable(name), total=duration_s)
         for block in blocks:
-            bar.update(task, completed=block.first_sample / block.stream.rate_hz)
+            bar.update(task, completed=block.start_s)
             yield block

@@ -16,9 +16,10 @@ from bandwatch.output.spectrogram import Spectrogram
 from bandwatch.output.text import printable
 from bandwatch.recordings import Annotation, Recording
 from bandwatch.results import Result
+from bandwatch.sweeps.blocks import PsdBlock
 
 Block = IqBlock | FrameBlock
-Classifier = Callable[[Iterable[Block]], Iterable[Result]]
+Classifier = Callable[[Iterable[Block | PsdBlock]], Iterable[Result]]
 STREAM_ID = "file"
 
 

@@ -1,1 +1,3 @@
 """Power sweeps: from a log of averaged spectra to the technologies in it."""
+
+DEFAULT_SWEEP_MODEL = "bandnet"

@@ -68,6 +68,10 @@ class PsdBlock:
     def bin_count(self) -> int:
         return len(self.data) // (4 * self.sweep_count)
 
+    @property
+    def start_s(self) -> float:
+        return self.times_s[0]
+
     def levels_db(self) -> Floats:
         """(sweep_count, bin_count), with NaN for any level that no receiver could have seen."""
         stored = np.frombuffer(self.data, "<f4").reshape(self.sweep_count, -1)

@@ -1,7 +1,7 @@
 """`bandwatch classify`: find and name the transmissions in recordings."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -18,13 +18,20 @@ from bandwatch.cli.options import (
     SwapIqOption,
 )
 from bandwatch.errors import BandwatchError
-from bandwatch.output.report import Block, Classifier, Outputs, report_on
+from bandwatch.output.report import STREAM_ID, Block, Classifier, Outputs, report_on
 from bandwatch.output.targets import PLOT_SUFFIXES, SIGMF_SUFFIXES, plan_targets
 from bandwatch.output.text import printable
-from bandwatch.recordings import ReaderOptions, open_recording
+from bandwatch.recordings import ReaderOptions
+from bandwatch.recordings.inputs import Input
+from bandwatch.recordings.opening import read_recording
 from bandwatch.results import Result
+from bandwatch.sweeps import DEFAULT_SWEEP_MODEL
+from bandwatch.sweeps.band_plan import read_band_plan
+from bandwatch.sweeps.blocks import PsdBlock, PsdStream
+from bandwatch.sweeps.opening import is_sweep_log, log_blocks
+from bandwatch.sweeps.report import report_on_log
 
-DEFAULT_MODEL = "compact"
+DEFAULT_MODELS = {"iq": "compact", "psd": DEFAULT_SWEEP_MODEL}  # by input kind
 
 app = typer.Typer()
 
@@ -34,14 +41,21 @@ def classify(
     files: Annotated[
         list[str],
         typer.Argument(
-            metavar="FILE...", help="Raw IQ, WAV, SigMF or .npy files, or - for standard input."
+            metavar="FILE...",
+            help="Raw IQ, WAV, SigMF, .npy or sweep logs, or - for standard input.",
         ),
     ],
     rate: RateOption = None,
     center: CenterOption = None,
     sample_format: FormatOption = None,
     swap_iq: SwapIqOption = False,
-    model: ModelOption = DEFAULT_MODEL,
+    model: ModelOption = None,
+    band_plan: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Weigh sweeps by this band plan.")
+    ] = None,
+    no_band_plan: Annotated[
+        bool, typer.Option("--no-band-plan", help="Name what is in sweeps by its shape alone.")
+    ] = False,
     as_json: JsonOption = False,
     plot: Annotated[
         str | None,
@@ -63,16 +77,26 @@ def classify(
     ] = None,
 ) -> None:
     """Find the transmissions in recordings, and name them."""
-    if config and model != DEFAULT_MODEL:
+    if config and model:
         raise BandwatchError("--model cannot go with --config: the server uses its live model")
+    if band_plan and (config or no_band_plan):
+        raise BandwatchError("--band-plan cannot go with --config or --no-band-plan")
     options = ReaderOptions(rate, center, sample_format, swap_iq)
     plots = plan_targets("--plot", plot, files, PLOT_SUFFIXES)
     copies = plan_targets("--sigmf", sigmf, files, SIGMF_SUFFIXES)
-    classifier, fatal_errors = _remote(config) if config else _local(model)
+    classifier, fatal_errors = _remote(config) if config else _local(model, band_plan)
     has_failed = False
-    for name, *targets in zip(files, plots, copies, strict=True):
+    for name, plot_path, copy_path in zip(files, plots, copies, strict=True):
         try:
-            report_on(name, open_recording(name, options), classifier, Outputs(as_json, *targets))
+            source = Input(name)
+            if not is_sweep_log(source, options):
+                outputs = Outputs(as_json, plot_path, copy_path)
+                report_on(name, read_recording(source, options), classifier, outputs)
+            elif copy_path:
+                raise BandwatchError("--sigmf needs IQ samples, and this is a log of sweeps")
+            else:
+                blocks = log_blocks(source, PsdStream(name, STREAM_ID, None, no_band_plan))
+                report_on_log(name, blocks, classifier, as_json, plot_path)
         except (BrokenPipeError, *fatal_errors):
             raise
         except (BandwatchError, OSError) as error:
@@ -82,14 +106,18 @@ def classify(
         raise typer.Exit(1)
 
 
-def _local(model_name: str) -> tuple[Classifier, list[type[Exception]]]:
-    from bandwatch.analysis import analyse
+def _local(
+    model_name: str | None, plan_path: Path | None
+) -> tuple[Classifier, list[type[Exception]]]:
+    from bandwatch.analysis import analyse, input_kind
 
-    model = load_model(model_name)
+    named = load_model(model_name) if model_name else None
+    default_for = cache(lambda kind: load_model(DEFAULT_MODELS[kind]))
+    plan = read_band_plan(plan_path) if plan_path else None
 
-    def classifier(blocks: Iterable[Block]) -> Iterator[Result]:
+    def classifier(blocks: Iterable[Block | PsdBlock]) -> Iterator[Result]:
         for block in blocks:
-            yield from analyse(block, model)
+            yield from analyse(block, named or default_for(input_kind(block)), plan)
 
     return classifier, []
 

@@ -12,10 +12,10 @@ from bandwatch.results import UNKNOWN
 from bandwatch.sweeps.blocks import PsdStream
 from bandwatch.sweeps.candidates import find_candidates
 from bandwatch.sweeps.cutting import cut_psd_blocks
-from bandwatch.sweeps.views import view_candidates
 from bandwatch.sweeps.simulation.scenes import Truth, random_scene
 from bandwatch.sweeps.simulation.transmitters import TRANSMITTERS
 from bandwatch.sweeps.spectrum import average_sweeps
+from bandwatch.sweeps.views import view_candidates
 
 LABELS = tuple(TRANSMITTERS)
 SCENE_SHARES = (0.12, 0.08, 0.2, 0.09, 0.2, 0.1, 0.14, 0.07)  # wide signals are few to a scene

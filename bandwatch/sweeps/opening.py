@@ -1,0 +1,24 @@
+"""Tell a sweep log from a recording, and read it as blocks. Light to import: every run asks."""
+
+from collections.abc import Iterator
+
+from bandwatch.recordings import ReaderOptions
+from bandwatch.recordings.inputs import Input
+from bandwatch.recordings.sigmf import is_sigmf
+from bandwatch.sweeps.blocks import PsdBlock, PsdStream
+from bandwatch.sweeps.logs import is_text, read_sweeps
+
+_CHUNK_BYTES = 2**20
+
+
+def is_sweep_log(source: Input, options: ReaderOptions) -> bool:
+    """Any text counts, so that a CSV of something else is refused rather than read as samples."""
+    return not options.format and is_text(source.head) and not is_sigmf(source)
+
+
+def log_blocks(source: Input, stream: PsdStream) -> Iterator[PsdBlock]:
+    from bandwatch.sweeps.cutting import cut_psd_blocks  # loads Numba
+
+    with source.open() as file:
+        read = getattr(file, "read1", file.read)  # a live pipe's lines as soon as they come
+        yield from cut_psd_blocks(stream, read_sweeps(iter(lambda: read(_CHUNK_BYTES), b"")))

@@ -1,0 +1,47 @@
+"""IQ reduced to power spectra, which need about a thousandth of the uplink."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+import numpy as np
+
+from bandwatch.blocks import FrameBlock, IqBlock
+from bandwatch.sweeps.blocks import PsdBlock, PsdStream
+from bandwatch.sweeps.cutting import cut_psd_blocks
+from bandwatch.sweeps.sweep import Sweep, SweepError
+
+USUAL_BIN_HZ = 4e3
+MIN_BINS, MAX_BINS = 128, 2**13
+
+
+def reduce_to_psd(blocks: Iterable[IqBlock | FrameBlock]) -> Iterator[PsdBlock]:
+    """One sweep for each IQ block, in dBFS a bin."""
+    for stream, run in groupby(blocks, lambda block: block.stream):
+        sweeps = (sweep for block in run if (sweep := _sweep_of(block)))
+        yield from cut_psd_blocks(PsdStream(stream.source, stream.stream_id), sweeps)
+
+
+def _sweep_of(block: IqBlock | FrameBlock) -> Sweep | None:
+    stream = block.stream
+    if not isinstance(block, IqBlock) or stream.center_hz is None:
+        raise SweepError("--psd needs raw IQ whose tuned frequency is known; give --center")
+    bins = min(max(2 ** round(math.log2(stream.rate_hz / USUAL_BIN_HZ)), MIN_BINS), MAX_BINS)
+    count = block.core_samples // bins
+    if not count:
+        return None
+    segments = block.samples()[block.lead_samples :][: count * bins].reshape(count, bins)
+    window = np.hanning(bins + 1)[:-1].astype(np.float32)
+    # Taking out the mean takes out the receiver's DC spike.
+    spectra = np.fft.fft((segments - segments.mean()) * window)
+    power = np.fft.fftshift(np.square(abs(spectra), dtype=np.float64).mean(axis=0))
+    power /= bins * (window**2).sum()
+    levels_db = 10 * np.log10(power, out=np.full(bins, np.nan), where=power > 0)
+    return Sweep(
+        (stream.start_unix_ns or 0) / 1e9 + block.first_sample / stream.rate_hz,
+        stream.start_unix_ns is not None,
+        stream.rate_hz / bins,
+        np.array([stream.center_hz - stream.rate_hz / 2]),
+        np.array([bins]),
+        levels_db.astype(np.float32),
+    )
