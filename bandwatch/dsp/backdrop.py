@@ -8,24 +8,34 @@ from bandwatch.arrays import Samples
 from bandwatch.dsp.channel import even_fast_length, loudest_frames, pass_band, synthesise
 from bandwatch.dsp.floor import Floor
 from bandwatch.dsp.measures import echo, kurtosis
-from bandwatch.dsp.spectra import order_statistic, runs
+from bandwatch.dsp.spectra import order_statistic, power_of, runs
 from bandwatch.dsp.spectrogram import Box, Spectrogram
 
 _BURST_RISE = 2.5
 _PEDESTAL = 2.5
 _STANDS_OUT = 20.0
-_MIN_SHARE = 0.3
+_MIN_SHARE = 0.12
+_MOMENT_SAMPLES = 48
+_PREFIX_SHARE = 1 / 8  # of a typical OFDM symbol
 
 
-def signal_share(samples: Samples) -> float:
-    """Roughly the share of the power that is not thermal noise; 0 if chance could explain it.
+def signal_share(samples: Samples, filled: float) -> float:
+    """Roughly the share of the power that is not thermal noise, whose band is `filled` this far.
 
-    Noise has a kurtosis of 2 and never repeats itself. Single carriers have less, anything
-    pulsed has more, and OFDM repeats a part of each symbol.
+    Noise is as loud at one moment as the next, has a kurtosis of 2 and never repeats itself.
+    Pulses fail the first test, single carriers the second, and OFDM's cyclic prefix the third.
     """
-    excess = abs(kurtosis(samples) - 2) - 12 / np.sqrt(len(samples))
+    moment = round(_MOMENT_SAMPLES / filled)
+    if len(samples) < 8 * moment or not samples.any():
+        return 0
+    levels = power_of(samples[: len(samples) // moment * moment]).reshape(-1, moment).mean(axis=1)
+    quiet = order_statistic(levels, 0.25) / (1 - 0.7 / np.sqrt(_MOMENT_SAMPLES))
+    pulsed = 1 - quiet / levels.mean() - 0.6 / np.sqrt(len(levels))
+    steadiness = 2 - kurtosis(samples) - 12 / np.sqrt(len(samples))
+    steady = np.sqrt(steadiness) if steadiness > 0.2 else 0
     strength, significance = echo(samples)
-    return min(max(float(np.sqrt(max(excess, 0))), 20 * strength * (significance > 5.5)), 1)
+    repeated = min(strength / _PREFIX_SHARE, 0.8) if significance > 5 else 0
+    return float(max(pulsed, steady, repeated))
 
 
 def find_backdrops(
@@ -37,11 +47,9 @@ def find_backdrops(
     is_pedestal = top > _PEDESTAL * bottom
     edge = max(top / 100, np.sqrt(_PEDESTAL) * bottom) if is_pedestal else top / 10
     passed = np.flatnonzero(floor.spectrum > edge)
-    low, high = int(passed[0]), int(passed[-1]) + 1
-    for start, stop in runs(floor.rise > _BURST_RISE, max_gap_rows) or [(0, rows)]:
-        box = Box(start, stop, low, high)
-        if is_pedestal and box.length < rows and box.length > rows / 2:
-            box = Box(0, rows, low, high)
+    whole = Box(0, rows, int(passed[0]), int(passed[-1]) + 1)
+
+    def as_signal(box: Box) -> tuple[Box, float] | None:
         others = [
             other
             for other in found
@@ -50,10 +58,33 @@ def find_backdrops(
             and (not is_pedestal or _stands_out(view, other, top))
         ]
         share, energy = _beside(view, box, others)
-        theirs = sum(view.power[other.rows, other.columns].sum() for other in others)
-        if share > _MIN_SHARE and share * energy > _MIN_SHARE * theirs:
-            steady = box.length == rows and not is_pedestal
-            yield box, bottom * (max(1 - share, 0.1) if steady else 1)
+        if box.start > 0 and box.stop < rows:  # it came and went, which noise does not
+            share = 1 - 1 / float(floor.rise[box.rows].mean())
+        theirs = sum(view.energy(other) for other in others)
+        if share < _MIN_SHARE or share * energy < 0.4 * theirs:
+            return None
+        if box is not whole or (is_pedestal and share > 0.5):
+            return box, bottom
+        return box, (1 - min(share, 0.9)) * view.energy(box) / (box.length * box.width)
+
+    bursts = [
+        Box(start, stop, whole.low, whole.high)
+        for start, stop in runs(floor.rise > _BURST_RISE, max_gap_rows)
+    ]
+    extra = sum(float((floor.rise[burst.rows] - 1).sum()) for burst in bursts)
+    if is_pedestal and extra < rows and (steady := as_signal(whole)):
+        yield steady
+    elif bursts:
+        yield from filter(None, map(as_signal, bursts))
+    elif not is_pedestal and (steady := as_signal(whole)):
+        yield steady
+
+
+def swallows(view: Spectrogram, backdrop: Box, box: Box) -> bool:
+    """Whether `box` is only a louder part of a wide signal, rather than a signal on top of it."""
+    if box.shared_rows(backdrop) < box.length / 2 or box.shared_columns(backdrop) < box.width / 2:
+        return False
+    return box.width > backdrop.width / 8 or view.energy(box) < 0.3 * view.energy(backdrop)
 
 
 def _stands_out(view: Spectrogram, box: Box, level: float) -> bool:
@@ -69,11 +100,12 @@ def _beside(view: Spectrogram, box: Box, others: list[Box]) -> tuple[float, floa
     kept = gains[box.low - low :][: box.width]
     if kept.sum() < box.width / 8:
         return 0, 0
+    spectrum = view.power[box.rows, box.columns].sum(axis=0, dtype=np.float64) * kept
     size = even_fast_length(len(gains))
     frames = loudest_frames(view, box, size)
-    # A burst's ends, and the block's, would make even noise look pulsed.
-    margin = min(4, (frames.stop - frames.start - 2) // 3)
-    frames = slice(frames.start + margin, min(frames.stop, len(view.frames) - 1) - margin)
-    samples = synthesise(view, frames, low, gains, size)
-    energy = view.power[box.rows, box.columns].sum(axis=0) @ kept
-    return signal_share(samples) if len(samples) else 0, float(energy)
+    # The block's faded ends would make even noise look pulsed.
+    frames = slice(max(frames.start, 2), min(frames.stop, view.sample_count // view.hop - 1))
+    if frames.stop - frames.start < 2:
+        return 0, float(spectrum.sum())
+    filled = spectrum.sum() ** 2 / (spectrum @ spectrum + 1e-300) / size
+    return signal_share(synthesise(view, frames, low, gains, size), filled), float(spectrum.sum())

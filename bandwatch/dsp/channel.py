@@ -90,7 +90,7 @@ def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth:
     samples = samples[: max(len(samples) * len(coarse) // length, 2)]
 
     start, stop = _extent(view, box, noise)
-    energy = float(view.power[box.rows, box.columns].sum(dtype=np.float64))
+    energy = view.energy(box)
     energy = max(energy - noise * box.length * box.width, 0.01 * energy)
     power = energy * FRAMES_PER_ROW * view.hop / (stop - start)
     width_bins = fine_width / fine_per_bin

@@ -3,18 +3,18 @@
 import numpy as np
 
 from bandwatch.arrays import Samples
-from bandwatch.dsp.backdrop import find_backdrops
+from bandwatch.dsp.backdrop import find_backdrops, swallows
 from bandwatch.dsp.channel import Channel, channelise
 from bandwatch.dsp.floor import estimate_floor
 from bandwatch.dsp.grouping import group_pieces
 from bandwatch.dsp.pieces import contrast, find_pieces
 from bandwatch.dsp.spectra import power_of
-from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram, spectrogram
+from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, spectrogram
 
 MIN_SAMPLES = 256
 MAX_EMISSIONS = 64  # in one block; the strongest are kept
 MAX_PAUSE_S = 0.02
-_SPUR_LIMIT = 400.0  # a steady line's power over the noise in one bin, below which it is a spur
+_SPUR_LIMIT = 75.0  # a steady line's power over the noise in one bin, below which it is a spur
 
 
 def detect(samples: Samples, rate_hz: float, samples_per_bandwidth: float) -> list[Channel]:
@@ -24,31 +24,25 @@ def detect(samples: Samples, rate_hz: float, samples_per_bandwidth: float) -> li
     view = spectrogram(samples)
     if not view.power.any():
         return []
-    floor = estimate_floor(view.power)
+    floor = estimate_floor(view)
     rows = len(view.power)
     pause_rows = int(MAX_PAUSE_S * rate_hz / (view.hop * FRAMES_PER_ROW))
     pause_rows = int(np.clip(pause_rows, 10, 40))
-    pieces = find_pieces(contrast(view.power, floor), pause_rows)
-    boxes = group_pieces(view, floor.spectrum, pieces)
+    levels = contrast(view.power, floor)
+    boxes = group_pieces(view, floor.spectrum, levels, find_pieces(levels, pause_rows))
     backdrops = list(find_backdrops(view, floor, boxes, pause_rows))
     channels = [channelise(view, *backdrop, samples_per_bandwidth) for backdrop in backdrops]
     for box in boxes[:MAX_EMISSIONS]:
-        if any(_is_part_of(view, box, backdrop) for backdrop, _ in backdrops):
+        if any(swallows(view, backdrop, box) for backdrop, _ in backdrops):
             continue
         beside = floor.spectrum[max(box.low - box.width // 2, 0) : box.high + box.width // 2]
         under = float(floor.spectrum[box.columns].mean())
         noise = float(max(beside.min(), under / 10) if box.width > view.bins / 5 else under)
         channel = channelise(view, box, noise, samples_per_bandwidth)
-        if not (box.length > 0.9 * rows and _is_spur(channel, view.bins, noise)):
+        is_lasting = box.length > 0.9 * rows or floor.is_steady[box.columns].any()
+        if not (is_lasting and _is_spur(channel, view.bins, noise)):
             channels.append(channel)
     return sorted(channels, key=lambda channel: (channel.start, channel.offset))[:MAX_EMISSIONS]
-
-
-def _is_part_of(view: Spectrogram, box: Box, backdrop: Box) -> bool:
-    if box.shared_rows(backdrop) < box.length / 2 or box.shared_columns(backdrop) < box.width / 2:
-        return False
-    own = view.power[box.rows, box.columns].sum()
-    return bool(own < 0.9 * view.power[backdrop.rows, backdrop.columns].sum())
 
 
 def _is_spur(channel: Channel, bins: int, noise: float) -> bool:

@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import grey_opening, uniform_filter1d
+from scipy.ndimage import grey_opening, maximum_filter1d, uniform_filter1d
 
-from bandwatch.arrays import Floats
-from bandwatch.dsp.spectra import order_statistic
+from bandwatch.arrays import Array, Floats
+from bandwatch.dsp.spectra import order_statistic, power_of
+from bandwatch.dsp.spectrogram import Spectrogram
 
 WIDEST_SHARE = 0.45  # a steady signal wider than this share of the band is taken for floor
 DYNAMIC_RANGE = 1e-7
 _STRETCHES = 12
 _FAINT_LINE = 20.0
-_LINE_BINS = 5
+_TONE_COHERENCE = 0.3
+_COHERENCE_LAG = 23  # frames
 _ROW_SHARE = 0.25
 _ROW_QUANTILE_OF_NOISE = 0.62  # where that share of a row of pure noise lies, over its mean
 
@@ -21,11 +23,12 @@ _ROW_QUANTILE_OF_NOISE = 0.62  # where that share of a row of pure noise lies, o
 class Floor:
     spectrum: Floats  # (bins,): follows roll-off, tilt and stop bands
     lines: Floats  # (bins,): the faint steady spurs that stand on it
+    is_steady: Array  # (bins,): where something stands on it for most of the block
     rise: Floats  # (rows,): 1 or more, by gain steps, clicks, splatter or a band-filling burst
 
 
-def estimate_floor(power: Floats) -> Floor:
-    """From a spectrogram's power (rows, bins)."""
+def estimate_floor(view: Spectrogram) -> Floor:
+    power = view.power
     rows, bins = power.shape
     length = -(-rows // _STRETCHES)
     stretches = power[: rows // length * length].reshape(-1, length, bins).mean(axis=1)
@@ -38,12 +41,25 @@ def estimate_floor(power: Floats) -> Floor:
     ratio = np.median(heard, axis=0) / spectrum
     quiet = ratio[ratio < 2]
     spectrum *= max(float(np.median(quiet)), 1) if len(quiet) > bins // 8 else 1.2
-    under_lines = grey_opening(steady, _LINE_BINS, mode="wrap")
-    is_faint = (steady < _FAINT_LINE * spectrum) & (under_lines < 2 * spectrum)
-    is_faint &= np.roll(is_faint, 1) & np.roll(is_faint, -1)
-    lines = np.where(is_faint, np.maximum(steady - spectrum, 0), 0)
+    is_steady = steady > 1.5 * spectrum
+    faint = np.flatnonzero(is_steady & (steady < _FAINT_LINE * spectrum))
+    lines = np.zeros(bins, np.float32)
+    # A tone's own bins are all coherent, but only a faint tone has no louder bin beside them.
+    faint = faint[maximum_filter1d(steady / spectrum, 5, mode="wrap")[faint] < _FAINT_LINE]
+    lines[faint] = (steady - spectrum)[faint] * (_coherence(view, faint) > _TONE_COHERENCE)
+    around_dc = (np.arange(-3, 4) - view.first_bin) % bins
+    near_dc = steady[around_dc] / spectrum[around_dc]
+    if near_dc.max() < _FAINT_LINE and near_dc[[0, -1]].max() < 2:  # the receiver's own flicker
+        lines[around_dc] = 4 * np.maximum(steady - spectrum, 0)[around_dc]
     step = max(bins // 256, 1)
     is_passed = spectrum[::step] > np.median(spectrum) / 10
     relative = (power[:, ::step] / spectrum[::step])[:, is_passed]
     rise = order_statistic(relative, _ROW_SHARE) / np.float32(_ROW_QUANTILE_OF_NOISE)
-    return Floor(spectrum, lines, np.maximum(rise, 1))
+    return Floor(spectrum, lines, is_steady, np.maximum(rise, 1))
+
+
+def _coherence(view: Spectrogram, columns: Array) -> Array:
+    """The share of each column's power that is one unmodulated tone."""
+    series = view.frames[:, (view.first_bin + columns) % view.bins]
+    agreement = (series[_COHERENCE_LAG:] * series[:-_COHERENCE_LAG].conj()).sum(axis=0)
+    return np.asarray(np.abs(agreement) / power_of(series).sum(axis=0))

@@ -14,6 +14,7 @@ MAX_PIECES = 96
 _PEER = 0.2  # a clipped signal's strongest harmonic has 0.11 of its power
 _SIDEBAND = 0.003
 _IMAGE = 0.02
+_FAINT_LEVEL = 9.0
 _ENVELOPE_SAMPLES = 4096
 
 
@@ -21,6 +22,7 @@ _ENVELOPE_SAMPLES = 4096
 class Piece:
     view: Spectrogram
     box: Box
+    is_faint: bool
     course: Floats  # (rows,): its columns' power above the floor, through the whole block
 
     @cached_property
@@ -36,10 +38,15 @@ class Piece:
         return power_of(synthesise(self.view, frames, low, gains, max(size, 2)))
 
 
-def group_pieces(view: Spectrogram, floor: Floats, boxes: list[Box]) -> list[Box]:
+def group_pieces(view: Spectrogram, floor: Floats, levels: Floats, boxes: list[Box]) -> list[Box]:
     """One box for each transmitter, the strongest first."""
     pieces = [
-        Piece(view, box, view.power[:, box.columns].sum(axis=1) - floor[box.columns].sum())
+        Piece(
+            view,
+            box,
+            bool(levels[box.rows, box.columns].max() < _FAINT_LEVEL),
+            view.power[:, box.columns].sum(axis=1) - floor[box.columns].sum(),
+        )
         for box in boxes
     ]
     groups: list[tuple[Box, list[Piece]]] = []
@@ -114,7 +121,8 @@ def _is_partner(piece: Piece, whole: Box, members: list[Piece]) -> bool:
         return gap <= 0 and strength > _PEER
     if _keyed_together(whole, piece.box, len(piece.course)) and (adjacent or strength > 2 * _PEER):
         return True
-    if piece.box.length > 2 * whole.length + 4 and strength < _PEER:
+    # Clipping squashes whatever else is on, which would pass for taking turns with it.
+    if whole.shared_rows(piece.box) < 0.8 * piece.box.length - 2 and strength < 2 * _PEER:
         return False
     correlations = [_envelope_correlation(piece, member) for member in members[:3]]
     if max(correlations) > 0:
@@ -128,6 +136,13 @@ def _is_ghost(piece: Piece, whole: Box, members: list[Piece]) -> bool:
     strength = piece.peak / lead.peak
     if strength > 2 * _PEER or whole.shared_rows(box) < 0.8 * box.length - 2:
         return False
+    # Too faint to show an envelope of its own: no more than a blip while the other is on.
+    if piece.energy < 1e-3 * lead.energy and box.length <= 8:
+        return True
+    if piece.is_faint and strength < 2 * _IMAGE:
+        return True
+    if not any(_follows(piece, member) for member in members):
+        return False
     mirror = (-(box.low + box.high - 1) / 2 - 2 * view.first_bin) % view.bins
     if strength < _IMAGE and whole.low - 1 <= mirror <= whole.high:
         return True
@@ -135,9 +150,19 @@ def _is_ghost(piece: Piece, whole: Box, members: list[Piece]) -> bool:
         return True
     if _keyed_together(whole, box, len(piece.course)):
         return True
-    # Too faint to show an envelope of its own: no more than a blip while the other is on.
-    if piece.energy < 1e-3 * lead.energy and box.length <= 6:
-        return True
-    if whole.length < 0.95 * len(piece.course) and _correlation(piece.course, lead.course) > 0.85:
+    in_step = _correlation(piece.course, lead.course) > 0.9
+    if in_step and strength < _PEER and (piece.is_faint or abs(box.length - whole.length) <= 4):
         return True
     return any(_envelope_correlation(piece, member) for member in members[:2])
+
+
+def _follows(piece: Piece, lead: Piece) -> bool:
+    """False if `piece` is silent for a while in which `lead` is as loud as ever."""
+    during = slice(max(piece.box.start - 1, 0), piece.box.stop + 1)
+    loudness = lead.course[piece.box.rows].mean()
+    otherwise = lead.course > 0.6 * loudness
+    otherwise[during] = False
+    return bool(
+        otherwise.sum() < 4
+        or piece.course[otherwise].mean() > 0.1 * piece.course[piece.box.rows].mean()
+    )

@@ -7,13 +7,15 @@ import numpy as np
 
 from bandwatch.arrays import Floats
 from bandwatch.dsp.floor import Floor
-from bandwatch.dsp.spectra import runs
+from bandwatch.dsp.spectra import order_statistic, runs
 from bandwatch.dsp.spectrogram import Box
 
 THRESHOLD = 3.0  # over the floor, in a mean of 3 x 3 cells; noise passes it once in 1e8
 MIN_PEAK = 4.5
 VALLEY_DEPTH = 6.0  # below the lesser of two peaks, for them to be two pieces
 SKIRT_DEPTH = 400.0  # below its own peak, where a piece ends
+BURST_DEPTH = 100.0  # below its own peak, where a burst ends
+_MIN_EXCESS, _FAINT_EXCESS = 4.0, 300.0
 _MAX_TURNS = 3
 
 
@@ -38,7 +40,8 @@ def find_pieces(levels: Floats, max_gap_rows: int) -> list[Box]:
 def _cut(levels: Floats, box: Box, max_gap_rows: int, turns: int) -> Iterator[Box]:
     spectrum = levels[box.rows, box.columns].max(axis=0)
     for low, high in _lobes(spectrum):
-        course = levels[box.rows, box.low + low : box.low + high].max(axis=1)
+        lobe = levels[box.rows, box.low + low : box.low + high]
+        course = np.where(lobe.max(axis=1) > THRESHOLD, np.maximum(lobe - 2, 0).sum(axis=1), 0)
         for start, stop in _bursts(course, max_gap_rows):
             part = Box(box.start + start, box.start + stop, box.low + low, box.low + high)
             if turns > 1 and part.length < box.length:
@@ -67,16 +70,18 @@ def _valleys(levels: list[float], first: int) -> Iterator[int]:
 
 
 def _bursts(course: Floats, max_gap_rows: int, first: int = 0) -> Iterator[tuple[int, int]]:
-    """The loudest bursts, and then whatever much fainter ones lie well clear of them."""
+    """The loudest bursts, and then whatever much fainter ones lie clear of them."""
     peak = course.max(initial=0)
-    if peak <= MIN_PEAK:
+    if peak <= _MIN_EXCESS:
         return
+    background = order_statistic(course, 0.2)  # such as a spur within the burst's band
+    is_faint = background < min(peak / 20, _FAINT_EXCESS)
+    least = max(peak / BURST_DEPTH, 3 * background * is_faint)
     clear_from = 0
-    for start, stop in runs(course > max(THRESHOLD, peak / SKIRT_DEPTH), max_gap_rows):
-        if course[start:stop].max() > max(MIN_PEAK, 4 * peak / SKIRT_DEPTH):
-            yield from _bursts(
-                course[clear_from : max(start - 2, 0)], max_gap_rows, first + clear_from
-            )
+    for start, stop in runs(course > least, max_gap_rows):
+        if course[start:stop].max() > max(_MIN_EXCESS, 2 * least):
+            before = course[clear_from : max(start - 2, 0)]
+            yield from _bursts(before, max_gap_rows, first + clear_from)
             yield first + start, first + stop
             clear_from = stop + 2
     yield from _bursts(course[clear_from:], max_gap_rows, first + clear_from)

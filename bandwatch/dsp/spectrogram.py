@@ -77,6 +77,9 @@ class Spectrogram:
     def hop(self) -> int:
         return self.bins // 2
 
+    def energy(self, box: Box) -> float:
+        return float(self.power[box.rows, box.columns].sum(dtype=np.float64))
+
     def frequency(self, column: float) -> float:
         """In cycles a sample, from -0.5 to 0.5."""
         return ((column + self.first_bin) / self.bins + 0.5) % 1 - 0.5

@@ -51,8 +51,8 @@ def audio(rng: Generator, count: int, top: float, tones: bool = True) -> Samples
     gains = rng.lognormal(0, 0.5, 8) * np.arange(1, 9) ** -rng.uniform(0, 1.3)
     sound = filtered(sound, corners, np.r_[0, gains, 0])
     if kind == "speech" or not tones or chance(rng, 0.4):
-        syllables = wander(rng, length, length / log_uniform(rng, 300, 3000) + 2)
-        sound = sound * np.maximum(syllables + rng.uniform(0.2, 1.5), 0.05)
+        syllables = wander(rng, length, length / log_uniform(rng, 200, 2000) + 4)
+        sound = sound * np.maximum(syllables + rng.uniform(0.5, 1.5), 0.15)
     sound = resampled(sound, count)
     return np.asarray(sound / np.quantile(np.abs(sound.real[::7]), 0.99), np.complex64)
 

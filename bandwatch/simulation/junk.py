@@ -62,6 +62,24 @@ def _corners(rng: Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
     return np.cumsum(rng.exponential(size=count)), rng.uniform(-2, 2, count)
 
 
+def _buzz(rng: Generator, count: int, width: float) -> Samples:
+    """Noise with the clicks, hum and whistles of nearby electronics in it."""
+    noise = white_noise(rng, count)
+    period = int(log_uniform(rng, 20, count / 5))
+    if chance(rng, 0.5):
+        click = white_noise(rng, period) * np.exp(-np.arange(period) / log_uniform(rng, 0.5, 12))
+        noise += np.resize(click, count) * log_uniform(rng, 0.2, 1.5) / click.std()
+    if chance(rng, 0.3):
+        noise *= 1 + rng.uniform(0.2, 0.8) * phasor(np.arange(count) / period).real
+    if chance(rng, 0.3):
+        noise += np.resize(white_noise(rng, period), count) * log_uniform(rng, 0.2, 1.5)
+    if chance(rng, 0.5):
+        sparks = _crackle(rng, count, 2)
+        noise += sparks * log_uniform(rng, 0.2, 1.5) / sparks.std()
+    return _band_limited(rng, noise, width)
+
+
 def junk(rng: Generator, count: int, width: float) -> Samples:
-    kinds = [_hiss, _crackle, _comb, _warble]
-    return kinds[rng.choice(len(kinds), p=[0.35, 0.15, 0.1, 0.4])](rng, count, width)
+    kinds = [_hiss, _crackle, _buzz, _comb, _warble]
+    shares = [0.2, 0.25, 0.55, 0, 0] if width > 0.5 else [0.3, 0.05, 0.1, 0.1, 0.45]
+    return kinds[rng.choice(len(kinds), p=shares)](rng, count, width)

@@ -65,7 +65,7 @@ def ook(rng: Generator, count: int, width: float) -> Samples:
 def _squitters(rng: Generator, count: int) -> Samples:
     """Very short packets at a sample or two a chip, each from another transmitter, as in ADS-B."""
     samples = np.zeros(count, np.complex64)
-    chip_rate, mean_gap = rng.uniform(0.4, 1), log_uniform(rng, 30, 8000)
+    chip_rate, mean_gap = rng.uniform(0.4, 1), log_uniform(rng, 30, 30 + count / 25)
     start = 0
     while start < count:
         bits = rng.random(rng.choice([56, 112])) < 0.5
@@ -81,6 +81,10 @@ def _squitters(rng: Generator, count: int) -> Samples:
 
 def ask(rng: Generator, count: int, width: float) -> Samples:
     chip_rate = _chip_rate(width / log_uniform(rng, 1.5, 6), count / 3)
+    if chance(rng, 0.25):  # a time signal: a carrier that dips now and then
+        chip_rate = rng.uniform(10, 50) / count
+        levels = np.where((np.arange(60) + rng.integers(10)) % 10 < rng.integers(1, 3), 0.15, 1)
+        return blur(hold(levels, chip_rate, count), 1 / width).astype(np.complex64)
     if chance(rng, 0.5):
         levels = np.linspace(rng.uniform(0, 0.3), 1, 4)[rng.integers(0, 4, 4096)]
     else:

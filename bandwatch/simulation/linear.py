@@ -83,7 +83,7 @@ def ofdm(rng: Generator, count: int, width: float) -> Samples:
     elif chance(rng, 0.5):
         cells[:, :: rng.integers(6, 15)] = rng.uniform(1, 1.4)
     if size == 64 and chance(rng, 0.5):
-        period = rng.integers(12, 120)
+        period = rng.integers(12, max(min(symbols // 6, 120), 13))
         packet, place = np.divmod(np.arange(symbols), period)
         cells[place < 2] = cells[0] * 2 * (np.arange(carriers) % 4 == 0)
         levels = np.exp(rng.normal(0, 0.5, packet[-1] + 1))[packet]

@@ -14,8 +14,8 @@ def _overlap(start_a: float, length_a: float, start_b: float, length_b: float) -
 
 
 def fit(emission: Emission, truth: Truth) -> float:
-    """From 0 to 1: the lesser of the agreement in time and in frequency."""
-    shared_s = _overlap(emission.start_s, emission.duration_s, truth.start_s, truth.duration_s)
+    """From 0 to 1: the lesser of the emission's share within the truth's time, and of how well
+    their bands agree."""
     shared_hz = _overlap(
         emission.offset_hz - emission.bandwidth_hz / 2,
         emission.bandwidth_hz,
@@ -25,9 +25,31 @@ def fit(emission: Emission, truth: Truth) -> float:
     whole_hz = max(emission.bandwidth_hz, truth.bandwidth_hz)
     if truth.family in _UNEVEN_FAMILIES:
         whole_hz = max(emission.bandwidth_hz / 2, min(emission.bandwidth_hz, truth.bandwidth_hz))
-    return min(shared_s / max(emission.duration_s, truth.duration_s), shared_hz / whole_hz)
+    return min(shared_s(emission, truth) / emission.duration_s, shared_hz / whole_hz)
+
+
+def shared_s(emission: Emission, other: Truth | Emission) -> float:
+    return _overlap(emission.start_s, emission.duration_s, other.start_s, other.duration_s)
 
 
 def match(emission: Emission, truths: Iterable[Truth], min_fit: float = 0.5) -> Truth | None:
     best = max(truths, key=lambda truth: fit(emission, truth), default=None)
     return best if best and fit(emission, best) >= min_fit else None
+
+
+def audit(emissions: list[Emission], truths: list[Truth]) -> tuple[list[Truth], list[Emission]]:
+    """The truths that were missed, and the emissions that are false.
+
+    A signal that pauses may come in parts; it is found if they cover half of its time. An
+    emission is false if it fits no truth, or repeats a time that a longer part has covered.
+    """
+    parts: dict[Truth, list[Emission]] = {truth: [] for truth in truths}
+    false = []
+    for emission in sorted(emissions, key=lambda emission: -emission.duration_s):
+        truth = match(emission, truths)
+        if truth is None or any(shared_s(emission, part) > 0 for part in parts[truth]):
+            false.append(emission)
+        else:
+            parts[truth].append(emission)
+    covered_s = {truth: sum(shared_s(part, truth) for part in parts[truth]) for truth in truths}
+    return [truth for truth in truths if covered_s[truth] < truth.duration_s / 2], false

@@ -19,7 +19,7 @@ from bandwatch.simulation.transmitters import transmit
 SIGNAL_LABELS = tuple(label for label in FAMILY_OF if label != UNKNOWN)
 # Each family gets a like share, but for those whose members vary most.
 _FAMILY_WEIGHTS = {"OOK": 2.0, "FSK": 2.5, "PSK": 2.0, "OFDM": 1.5, "CARRIER": 0.5, UNKNOWN: 2.0}
-_LABEL_WEIGHTS = {"OOK": 2.0, "ASK": 0.5, "PULSE": 0.5, "2FSK": 1.7, "4FSK": 0.7, "GMSK": 0.6}
+_LABEL_WEIGHTS = {"OOK": 2.0, "ASK": 0.6, "PULSE": 0.5, "2FSK": 1.7, "4FSK": 0.7, "GMSK": 0.6}
 _USABLE_BAND = 0.42  # either side of centre
 _CARRIER_WIDTH = 1 / 32  # a line has no width of its own to state an SNR in
 
@@ -55,8 +55,8 @@ def centred_signal(
     size = scipy.fft.next_fast_len(count)
     low, high = occupied_band(scipy.fft.fftshift(np.abs(scipy.fft.fft(samples, size)) ** 2))
     occupied = (high - low) / size
-    if label in ("CARRIER", "AM"):  # nearly all of their power is in the line
-        occupied = _CARRIER_WIDTH if label == "CARRIER" else max(occupied, width / 2)
+    if label in ("CARRIER", "AM", "ASK"):  # nearly all of their power can be in one line
+        occupied = _CARRIER_WIDTH if label == "CARRIER" else max(occupied, width)
     return samples, (low + high) / 2 / size - 0.5, occupied
 
 
@@ -121,6 +121,8 @@ def random_scene(
         offset = _free_offset(rng, width, taken)
         if offset is None:
             continue
+        if abs(offset) < width / 30 and label != "CARRIER":  # tuned exactly
+            offset = middle
         snr_db = rng.uniform(*snr_range_db)
         samples *= phasor((offset - middle) * np.arange(count) + rng.random())
         air[start : start + count] += samples * amplitude_for(snr_db, width)
