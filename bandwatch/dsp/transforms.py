@@ -6,7 +6,7 @@ import numpy as np
 
 from bandwatch.arrays import Array, Floats, Samples
 
-STFT_HOP = 4
+SAMPLES_PER_PIXEL = 4  # along the side of an STFT or CT image
 MAX_STFT_WINDOW = 128
 
 
@@ -34,7 +34,8 @@ def amplitude_phase(frames: Samples) -> Floats:
 
 def stft_geometry(length: int) -> tuple[int, int, int]:
     """The window, the hop and the side of the square image, which is the size of the CT's."""
-    return min(length // STFT_HOP, MAX_STFT_WINDOW), STFT_HOP, length // STFT_HOP
+    side = length // SAMPLES_PER_PIXEL
+    return min(side, MAX_STFT_WINDOW), SAMPLES_PER_PIXEL, side
 
 
 def stft(frames: Samples) -> Floats:

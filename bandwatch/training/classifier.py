@@ -17,7 +17,7 @@ class Classifier(nn.Module):
     def __init__(self, architecture: Architecture, recipe: Recipe, data: DataSet) -> None:
         super().__init__()
         is_iq = data.input_kind == "iq"
-        if not (is_iq or architecture.takes_spectra):
+        if architecture.makes_images and not is_iq:
             raise DataSetError(f"{data.name} holds power spectra, and this architecture needs IQ")
         classes = len(data.labels)
         self.transform = architecture.transform if is_iq else data.input_kind

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
+from bandwatch.dsp.transforms import SAMPLES_PER_PIXEL
 from bandwatch.training.layers import ChannelsLast, dense, global_mean
 from bandwatch.training.network import Architecture, Network, Shape
 from bandwatch.training.recipe import Recipe, tuned
 
-POOLING = 4
 WIDTH = 512
 MAX_SMALL_SIDE = 64
 VGG16_STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # width, convolutions
@@ -19,11 +19,13 @@ class ConvolutionalTransform(nn.Module):
 
     def __init__(self, length: int) -> None:
         super().__init__()
-        self.filters = nn.Conv2d(1, length // POOLING, 3, padding=1)
+        self.filters = nn.Conv2d(1, length // SAMPLES_PER_PIXEL, 3, padding=1)
 
     def forward(self, iq: Tensor) -> Tensor:
         # Pooling before the swap of axes gives the same image, with less to move.
-        return nn.functional.max_pool2d(self.filters(iq.unsqueeze(1)), (1, POOLING)).transpose(1, 2)
+        return nn.functional.max_pool2d(
+            self.filters(iq.unsqueeze(1)), (1, SAMPLES_PER_PIXEL)
+        ).transpose(1, 2)
 
 
 class BasicBlock(nn.Module):
@@ -76,7 +78,7 @@ def image_architecture(trunk: Callable[[int], nn.Module], *, learned: bool) -> A
 
     def build(shape: Shape, recipe: Recipe) -> Network:
         return Network(
-            nn.Sequential(ChannelsLast(), trunk(shape.length // POOLING), global_mean()),
+            nn.Sequential(ChannelsLast(), trunk(shape.length // SAMPLES_PER_PIXEL), global_mean()),
             WIDTH,
             dense(WIDTH, shape.classes),
             ConvolutionalTransform(shape.length) if learned else None,
@@ -88,5 +90,5 @@ def image_architecture(trunk: Callable[[int], nn.Module], *, learned: bool) -> A
         paper=Recipe(10, 512, 1e-3),
         best=tuned(40, 2e-3),
         is_large=True,
-        takes_spectra=False,
+        makes_images=True,
     )

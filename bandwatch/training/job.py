@@ -12,9 +12,10 @@ import torch
 from bandwatch.models.bundle import Bundle, Manifest, new_bundle, require_vacant, write_bundle
 from bandwatch.training import int8
 from bandwatch.training.architectures import architecture_named
+from bandwatch.training.bounds import bounded
 from bandwatch.training.calibration import calibrate
 from bandwatch.training.checkpoint import Checkpoint
-from bandwatch.training.dataset import DataSet, thinned
+from bandwatch.training.dataset import DataSet, DataSetError, thinned
 from bandwatch.training.export import check_export, export_graphs
 from bandwatch.training.loop import Progress, Trainer
 from bandwatch.training.recipe import Recipe
@@ -39,8 +40,13 @@ class Job:
         return replace(recipe, **self.changes)
 
     def trainer(self, data: DataSet, state: dict[str, Any] | None = None) -> Trainer:
+        architecture = architecture_named(self.architecture)
+        if bounded(data.framing, architecture) != data.framing and data.measures is not None:
+            raise DataSetError(
+                f"{data.name} has too many frames an emission for {self.architecture}"
+            )
         return Trainer(
-            architecture_named(self.architecture),
+            architecture,
             self.recipe(data),
             data,
             self.seed,
@@ -87,7 +93,7 @@ def finish(job: Job, trainer: Trainer, name: str) -> Bundle:
         classifier.transform,
         data.labels,
         data.families,
-        data.framing,
+        bounded(data.framing, architecture_named(job.architecture)),
         data.input_kind,
         calibration,
         provenance={

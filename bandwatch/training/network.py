@@ -53,5 +53,5 @@ class Architecture:
     paper: Recipe
     best: Recipe
     is_large: bool = False  # worth training in bfloat16 on a GPU
-    takes_spectra: bool = True
+    makes_images: bool = False  # square ones, of a quarter of the frame's length, from IQ only
     frame_length: int | None = None  # if it can take no other

@@ -7,6 +7,13 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from bandwatch.cli.data_options import (
+    ClassesOption,
+    DataOption,
+    ExamplesOption,
+    SeedOption,
+    WorkersOption,
+)
 from bandwatch.training.architectures import NAMES, architecture_named
 
 app = typer.Typer()
@@ -20,7 +27,7 @@ class RecipeName(StrEnum):
 @app.command()
 def train(
     arch: Annotated[str, Option(help=f"One of {', '.join(NAMES)}.")],
-    data: Annotated[str, Option(help="A data set's path, `simulator` or `sweep-simulator`.")],
+    data: DataOption,
     out: Annotated[Path, Option(help="A new folder for the bundle; it names the model.")],
     recipe: Annotated[RecipeName, Option(help="Ours, or the paper's.")] = RecipeName.BEST,
     epochs: Annotated[int | None, Option(min=1, help="In place of the recipe's.")] = None,
@@ -28,14 +35,13 @@ def train(
     mask: Annotated[
         float | None, Option(min=0, max=0.9, help="The share of its input that the DAE masks.")
     ] = None,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="For everything random.")] = 0,
+    seed: SeedOption = 0,
+    classes: ClassesOption = None,
     leave_out: Annotated[
         list[str] | None, Option(metavar="FAMILY", help="Train without this family.")
     ] = None,
-    examples: Annotated[
-        int, Option(min=100, max=2_000_000, help="Emissions to simulate.")
-    ] = 20_000,
-    workers: Annotated[int, Option(min=1, max=256, help="Processes that simulate.")] = 1,
+    examples: ExamplesOption = 20_000,
+    workers: WorkersOption = 1,
     frame_length: Annotated[
         int,
         Option(min=32, max=8192, help="For the simulator and SigMF; other sets have their own."),
@@ -48,15 +54,17 @@ def train(
     from bandwatch.dsp.framing import Framing
     from bandwatch.models.bundle import require_vacant
     from bandwatch.training import job
+    from bandwatch.training.bounds import bounded
     from bandwatch.training.datasets import open_dataset
-    from bandwatch.training.datasets.selection import without_family
+    from bandwatch.training.datasets.selection import with_named_classes, without_family
     from bandwatch.training.display import show_progress
 
-    frame_length = architecture_named(arch).frame_length or frame_length
+    architecture = architecture_named(arch)
+    framing = bounded(Framing(architecture.frame_length or frame_length), architecture)
     require_vacant(out)
-    dataset = open_dataset(
-        data, Framing(frame_length), examples=examples, seed=seed, workers=workers
-    )
+    dataset = open_dataset(data, framing, examples=examples, seed=seed, workers=workers)
+    if classes:
+        dataset = with_named_classes(dataset, classes)
     for family in leave_out or []:
         dataset = without_family(dataset, family)
     asked = {"epochs": epochs, "batch_size": batch_size, "mask_fraction": mask}

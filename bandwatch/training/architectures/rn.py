@@ -6,14 +6,15 @@ from bandwatch.training.layers import SELU_WIDTH, AsRow, row_convolution, selu_c
 from bandwatch.training.network import Architecture, Network, Shape
 from bandwatch.training.recipe import Recipe, tuned
 
-STACKS, FILTERS = 6, 32
+STACKS, FILTERS, KERNEL = 6, 32, 7
 
 
 class ResidualUnit(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.path = nn.Sequential(
-            row_convolution(FILTERS, FILTERS, 3), *list(row_convolution(FILTERS, FILTERS, 3))[:-1]
+            row_convolution(FILTERS, FILTERS, KERNEL),
+            *list(row_convolution(FILTERS, FILTERS, KERNEL))[:-1],
         )
 
     def forward(self, row: Tensor) -> Tensor:

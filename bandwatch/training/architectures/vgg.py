@@ -6,13 +6,15 @@ from bandwatch.training.layers import SELU_WIDTH, AsRow, row_convolution, selu_c
 from bandwatch.training.network import Architecture, Network, Shape
 from bandwatch.training.recipe import Recipe, tuned
 
-STAGES, FILTERS = 7, 64
+STAGES, FILTERS, KERNEL = 7, 64, 7
 
 
 def build(shape: Shape, recipe: Recipe) -> Network:
     body, inputs, length = nn.Sequential(AsRow()), shape.channels, shape.length
     for _ in range(STAGES):
-        body.extend([row_convolution(inputs, FILTERS, 3), nn.MaxPool2d((1, 2), ceil_mode=True)])
+        body.extend(
+            [row_convolution(inputs, FILTERS, KERNEL), nn.MaxPool2d((1, 2), ceil_mode=True)]
+        )
         inputs, length = FILTERS, (length + 1) // 2
     embed, classify = selu_classifier(FILTERS * length, shape.classes, recipe.dropout)
     return Network(body.append(embed), SELU_WIDTH, classify)

@@ -10,6 +10,7 @@ import numpy as np
 from bandwatch.arrays import Array
 from bandwatch.dsp.framing import Framing
 from bandwatch.models.typed_json import from_json
+from bandwatch.simulation.examples import simulate_examples
 from bandwatch.simulation.labels import FAMILY_OF
 from bandwatch.training.augmentation import conjugate, rotate
 from bandwatch.training.dataset import DataSet, DataSetError
@@ -21,8 +22,6 @@ SCENES_PER_HELD_OUT = 16
 
 
 def simulate(count: int, framing: Framing, seed: int, workers: int) -> dict[str, Array]:
-    from bandwatch.simulation.examples import simulate_examples  # it compiles the front end
-
     examples = simulate_examples(count, framing, seed, workers=workers)
     return {name: np.asarray(getattr(examples, name)) for name in FIELDS}
 

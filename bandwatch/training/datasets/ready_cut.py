@@ -49,7 +49,8 @@ def split_in_blocks(targets: Array, snr_db: Array, position: Array | None = None
     A row is dropped at each boundary, since neighbours can share samples.
     """
     order = np.lexsort((targets, snr_db) if position is None else (position, targets, snr_db))
-    is_first = (np.diff(targets[order]) != 0) | (np.diff(snr_db[order]) != 0)
+    levels = np.unique(snr_db, return_inverse=True)[1]  # makes NaN equal to itself
+    is_first = (np.diff(targets[order]) != 0) | (np.diff(levels[order]) != 0)
     parts = []
     for group in np.split(order, np.flatnonzero(is_first) + 1):
         first, second = len(group) * 6 // 8, len(group) * 7 // 8

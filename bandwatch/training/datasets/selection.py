@@ -7,6 +7,20 @@ import numpy as np
 
 from bandwatch.training.dataset import DataSet, DataSetError
 
+# The classes of RadioML 2018 that the DAE's paper uses.
+NORMAL_CLASSES = "OOK,4ASK,BPSK,QPSK,8PSK,16QAM,AM-SSB-SC,AM-DSB-SC,FM,GMSK,OQPSK"
+
+
+def with_named_classes(data: DataSet, names: str) -> DataSet:
+    """`names` is `normal`, or labels with commas between them, in any letter case."""
+    names = NORMAL_CLASSES if names.casefold() == "normal" else names
+    spelled = {label.casefold(): label for label in data.labels}
+    asked = [name.strip() for name in names.split(",") if name.strip()]
+    return with_classes(
+        data,
+        [name if name in data.labels else spelled.get(name.casefold(), name) for name in asked],
+    )
+
 
 def with_classes(data: DataSet, labels: Collection[str]) -> DataSet:
     if missing := sorted(set(labels) - set(data.labels)):
