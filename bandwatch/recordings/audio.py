@@ -5,7 +5,7 @@ import numpy as np
 from bandwatch.arrays import Array
 
 _MIN_SEGMENTS = 16
-_SEGMENT_SAMPLES = 1024
+_SEGMENT_SAMPLES = 4096
 
 
 def sounds_like_audio(pairs: Array) -> bool:
@@ -25,6 +25,8 @@ def sounds_like_audio(pairs: Array) -> bool:
     power = (np.abs(spectra) ** 2).mean(axis=0)
     tied = np.abs((spectra * spectra[:, -np.arange(length)]).mean(axis=0))
     envelope = np.abs(segments[np.abs(segments) > np.abs(segments).max() / 10])
+    if tied.sum() > 0.99999 * power.sum() and power[0] < 0.1 * power.sum():
+        return True  # one sound, panned: a receiver would add noise of its own to each channel
     return bool(
         tied.sum() > 0.6 * power.sum()
         and power[0] < 0.05 * power.max()

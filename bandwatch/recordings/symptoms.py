@@ -36,7 +36,7 @@ def find_symptom(probe: bytes, encoding: Encoding) -> str | None:
     scaled = ((signed + 0.5) / (1 << (bits - 1))).astype(np.float32)
     if _wrap_around(scaled) or _flicker(signed, bits) or _are_clipped_at_zero(signed, scaled):
         return f"they are {'signed' if encoding.kind == 'u' else 'unsigned'}"
-    if any(_is_uniform(column) for column in scaled.T):
+    if any(_is_uniform(column, bits, tolerance=0.04) for column in signed.T):
         return "they are evenly random, like compressed data"
     return None
 
@@ -89,7 +89,8 @@ def _are_small_halves(signed: Array, bits: int) -> bool:
     low, high = low[is_small], high[is_small]
     if len(low) < len(signed) / 20 or len(np.unique(low)) < 6:
         return False
-    return bool(np.mean((low < 0) == (high < 0)) > 0.9 and 0.02 < np.mean(high < 0) < 0.98)
+    agrees = (low < 0) == (high < 0)
+    return all(agrees[side].sum() > 0.8 * side.sum() > 0 for side in (low < -1, low > 0))
 
 
 def _are_large_halves(signed: Array, bits: int) -> bool:
@@ -121,11 +122,20 @@ def _are_two_numbers(signed: Array, bits: int) -> bool:
     """The low half of a busy number is uniform, or follows from the high half: never its like."""
     half = bits // 2
     column = signed[:, 0]
+    column = column[(column > column.min()) & (column < column.max())]  # without clipping
     high, low = column >> half, column & ((1 << half) - 1)
+    busy_low = low[1:][np.abs(np.diff(high)) > 1]
+    if len(busy_low) < 256 or _is_uniform(busy_low, half, tolerance=0.15):
+        return False
     if len(np.unique(column)) <= 2 * len(np.unique(high)):
         return False
+    # Histograms are sorted, and spreads circular, so that DC makes no difference.
+    low_counts, high_counts = (
+        np.sort(np.bincount(part & ((1 << half) - 1), minlength=1 << half)) for part in (low, high)
+    )
     low_spread, high_spread = _circular_spread(low, half), _circular_spread(high, half)
-    return low_spread < 0.9 and high_spread / 2 < low_spread < high_spread * 2
+    is_same_shape = np.abs(low_counts - high_counts).sum() < 0.4 * len(column)
+    return bool(is_same_shape) and high_spread / 2 < low_spread < high_spread * 2
 
 
 def _wrap_around(scaled: Array) -> bool:
@@ -138,12 +148,13 @@ def _wrap_around(scaled: Array) -> bool:
     if lowest > -0.97 or highest < 0.97:
         return False
     segments = _segments(scaled)
-    is_pinned = (segments == lowest) | (segments == highest)
-    pinned = is_pinned.sum(axis=1)
-    near = ((np.abs(segments) > 0.875) & ~is_pinned).sum(axis=1)
-    is_unclipped = (near > pinned) | ((near > 4) & (2 * near > segments.shape[1] - pinned))
+    pinned = ((segments == lowest) | (segments == highest)).mean(axis=1)
+    outer, outer_and_next = ((np.abs(segments) > level).mean(axis=1) for level in (0.96, 0.88))
+    is_level_to_the_rail = (outer > 2 * pinned) & (outer > outer_and_next / 5)
+    is_faint_noise = (outer > 0.98) & (outer > pinned + 0.01)
     gain = _log_innovation(segments) - _log_innovation(segments - np.sign(segments))
-    votes_for, votes_against = (is_unclipped & (gain > 0.4)).sum(), (gain < -0.4).sum()
+    votes_for = ((is_level_to_the_rail | is_faint_noise) & (gain > 0.4)).sum()
+    votes_against = (gain < -0.4).sum()
     return bool(votes_for >= max(2, len(segments) / 50) and votes_for > votes_against / 10)
 
 
@@ -182,6 +193,6 @@ def _are_clipped_at_zero(signed: Array, scaled: Array) -> bool:
     return all((np.mean(strong == rail, axis=0) > 0.08).all() for rail in (0, -1))
 
 
-def _is_uniform(scaled: Array) -> bool:
-    counts, _ = np.histogram(scaled, 16, (-1, 1))
-    return bool(np.abs(counts / len(scaled) - 1 / 16).sum() < 0.04 + 4 / np.sqrt(len(scaled)))
+def _is_uniform(values: Array, bits: int, tolerance: float) -> bool:
+    shares = np.bincount(values >> (bits - 4) & 15, minlength=16) / len(values)
+    return bool(np.abs(shares - 1 / 16).sum() < tolerance + 4 / np.sqrt(len(values)))
