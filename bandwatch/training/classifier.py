@@ -33,6 +33,11 @@ class Classifier(nn.Module):
         self.fine_frames = min(data.framing.scales[0][1], data.frames.shape[1])
         self.reconstruction_weight = recipe.reconstruction_weight
 
+    def last_bias_name(self) -> str:
+        """The key, in `state_dict`, of the constants that are added to the frame logits."""
+        names = self.network.classifier.state_dict(prefix="network.classifier.")
+        return [name for name in names if name.endswith(".bias")][-1]
+
     def features(self, frames: Tensor) -> Tensor:
         """What the frame network takes: (n * k, ...)."""
         features = FEATURES[self.transform](frames.flatten(0, 1))

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from bandwatch.arrays import Array
 from bandwatch.errors import BandwatchError
 from bandwatch.training.classifier import Classifier
 from bandwatch.training.cuda_graph import captured
 from bandwatch.training.dataset import DataSet, DataSetError, thinned
 from bandwatch.training.feed import Batch, Feed
 from bandwatch.training.network import Architecture
+from bandwatch.training.offsets import fit_offsets
 from bandwatch.training.recipe import Recipe
 
 MAX_VALIDATION_EXAMPLES = 50_000
@@ -122,7 +124,7 @@ class Trainer:
             capturable=self.device.type == "cuda",
         )
 
-    def _shuffled(self) -> Any:
+    def _shuffled(self) -> Array:
         """This epoch's training rows, in whole batches."""
         rng = np.random.default_rng([self.seed, self.progress.epochs_done])
         rows = rng.permutation(self.data.train)
@@ -146,17 +148,22 @@ class Trainer:
         self.classifier.eval()
         progress = self.progress
         rows = thinned(self.data.validation, MAX_VALIDATION_EXAMPLES)
-        right = torch.zeros((), device=self.device)
-        for batch in self.feed.for_inference(rows):
-            logits = self.classifier(batch.frames, batch.measures)
-            right += (logits.argmax(dim=1) == batch.targets).sum() + 0 * logits.sum()  # keeps NaN
+        answers = [
+            (self.classifier(batch.frames, batch.measures), batch.targets)
+            for batch in self.feed.for_inference(rows)
+        ]
+        logits, targets = (torch.cat(column) for column in zip(*answers, strict=True))
         progress.epochs_done += 1
-        progress.accuracy = right.item() / len(rows)
-        if math.isnan(progress.accuracy):
+        if not logits.isfinite().all():
             raise TrainingError(f"the training diverged in epoch {progress.epochs_done}")
+        offsets = torch.zeros_like(logits[0])
+        if self.recipe.fit_offsets and self.classifier.head is None:
+            offsets = fit_offsets(logits, targets)
+        progress.accuracy = ((logits + offsets).argmax(dim=1) == targets).sum().item() / len(rows)
         if progress.accuracy >= progress.best_accuracy:
             progress.best_epoch, progress.best_accuracy = progress.epochs_done, progress.accuracy
             progress.best_weights = copy.deepcopy(self.classifier.state_dict())
+            progress.best_weights[self.classifier.last_bias_name()] += offsets
 
     def _wait_for_device(self) -> None:
         if self._stream is not None:

@@ -16,6 +16,7 @@ class Recipe:
     augment: bool = False
     max_gradient_norm: float | None = None
     dropout: float = 0.0
+    fit_offsets: bool = False  # see `offsets.py`; only where there is no emission head
     # These three are the auto-encoder's.
     mask_fraction: float = 0.0
     reconstruction_weight: float = 0.0
@@ -43,4 +44,5 @@ def tuned(epochs: int, learning_rate: float, batch_size: int = 512) -> Recipe:
         cosine_decay=True,
         augment=True,
         max_gradient_norm=1.0,
+        fit_offsets=True,
     )
