@@ -6,13 +6,16 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bandwatch.models.model import Model
+    from bandwatch.models.model import Model, Runtime
 
 
-def load_model(name_or_dir: str | PathLike[str] = "compact") -> Model:
-    """Open a shipped model by name, or a bundle by its folder."""
+def load_model(name_or_dir: str | PathLike[str] = "compact", runtime: Runtime = "auto") -> Model:
+    """Open a shipped model by name, or a bundle by its folder.
+
+    `runtime` is "auto" for the fastest path, or "onnxruntime" for ONNX Runtime alone.
+    """
     # Imported here so that a sensor, which needs no model, never loads the runtimes.
     from bandwatch.models.bundle import open_bundle
     from bandwatch.models.model import Model
 
-    return Model(open_bundle(name_or_dir))
+    return Model(open_bundle(name_or_dir), runtime)

@@ -27,9 +27,12 @@ def iq(frames: Samples) -> Floats:
 
 def amplitude_phase(frames: Samples) -> Floats:
     """Amplitude of unit L2 norm, and phase in units of pi: (n, 2, length)."""
-    scaled = unit_power(frames)
-    amplitude = np.abs(scaled) / np.float32(np.sqrt(frames.shape[-1]))
-    return np.stack([amplitude, np.angle(scaled) / np.float32(np.pi)], axis=1)
+    from bandwatch.dsp.polar import polar  # only the models that need it wait for Numba to load
+
+    count, length = frames.shape
+    features = np.empty((count, 2, length), np.float32)
+    polar(unit_power(frames).view(np.float32), np.float32(length**-0.5), features)
+    return features
 
 
 def stft_geometry(length: int) -> tuple[int, int, int]:

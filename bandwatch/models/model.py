@@ -1,14 +1,26 @@
 """A bundle, ready to answer."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import Literal, get_args
 
-from bandwatch.arrays import Floats, Samples
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bandwatch.arrays import Array, Floats
 from bandwatch.dsp.transforms import TRANSFORMS
-from bandwatch.models.bundle import FRAME_GRAPH, HEAD_GRAPH, TRANSFORM_GRAPH, Bundle
-from bandwatch.models.graph import load_graph
+from bandwatch.errors import BandwatchError
+from bandwatch.models.bundle import FRAME_GRAPH, HEAD_GRAPH, TRANSFORM_GRAPH, Bundle, BundleError
+from bandwatch.models.graph import Graph, GraphError, OnnxGraph
+from bandwatch.models.trial import try_graphs
 from bandwatch.results import UNKNOWN
 
+Runtime = Literal["auto", "onnxruntime"]
+BATCH_BYTES = 192 * 1024  # of features: a network's activations then stay in the processor's cache
 NOVELTY_STEEPNESS = 12.0
+
+
+class ModelInputError(BandwatchError, ValueError):
+    """An argument that a model cannot take."""
 
 
 def softmax(logits: Floats) -> Floats:
@@ -18,24 +30,52 @@ def softmax(logits: Floats) -> Floats:
 
 
 class Model:
-    def __init__(self, bundle: Bundle) -> None:
+    """Making one runs each graph once, so a bundle that cannot answer raises `BundleError` here.
+
+    With `runtime="auto"`, stacked LSTMs run on the fused kernel and all else on ONNX Runtime.
+    The attribute `runtime` says which runs the frame network: "fused" or "onnxruntime".
+    """
+
+    def __init__(self, bundle: Bundle, runtime: Runtime = "auto") -> None:
+        if runtime not in get_args(Runtime):
+            raise ModelInputError(f"runtime is {' or '.join(get_args(Runtime))}, not {runtime!r}")
         self.id = bundle.id
         self.manifest = bundle.manifest
         self.labels = list(bundle.manifest.labels)
         self.frame_length = bundle.manifest.framing.frame_length
-        graphs = {name: load_graph(graph) for name, graph in bundle.graphs.items()}
-        self._frame_network = graphs[FRAME_GRAPH]
+        self._is_complex = bundle.manifest.transform != "psd"
+        self._dtype = np.complex64 if self._is_complex else np.float32
+        try:
+            graphs = {name: OnnxGraph(name, graph) for name, graph in bundle.graphs.items()}
+            sizes = try_graphs(bundle.manifest, graphs, self._dtype)
+            fused = _fused(bundle.graphs[FRAME_GRAPH]) if runtime == "auto" else None
+        except GraphError as error:
+            raise BundleError(f"the model {self.id} cannot be used: {error}") from None
+        self.runtime = "fused" if fused else "onnxruntime"
+        self.feature_shape, self._embedding_width, self.measure_count = sizes
+        self._frame_network = fused or graphs[FRAME_GRAPH]
         self._head = graphs.get(HEAD_GRAPH)
         self._learned_transform = graphs.get(TRANSFORM_GRAPH)
+        blank = np.zeros((1, *self.feature_shape), np.float32)
+        self._batch_size = max(1, BATCH_BYTES // blank.nbytes)
+        if fused:
+            fused(blank)  # compiles now, rather than while a caller waits for an answer
 
-    def predict(self, frames: Samples) -> Floats:
-        """From complex frames (n, frame_length) to probabilities (n, classes)."""
-        return self.probabilities(self.transform(frames)[:, None], None)
+    def predict(self, frames: ArrayLike) -> Floats:
+        """From complex frames (n, frame_length), or real spectra, to probabilities (n, classes)."""
 
-    def transform(self, frames: Samples) -> Floats:
-        """From frames (n, frame_length) to the network's features (n, ...)."""
-        features = TRANSFORMS[self.manifest.transform](frames)
-        return self._learned_transform(features)[0] if self._learned_transform else features
+        def answer(batch: Array) -> list[Floats]:
+            with np.errstate(over="ignore"):
+                batch = np.ascontiguousarray(batch, self._dtype)
+            if not np.isfinite(batch.view(np.float32)).all():
+                raise ModelInputError("the frames hold NaN, or values too large for float32")
+            return [self.probabilities(self._features(batch)[0][:, None], None)]
+
+        return self._in_batches(answer, self._as_frames(frames), (len(self.labels),))[0]
+
+    def transform(self, frames: Array) -> Floats:
+        """From frames (n, frame_length) to the network's features (n, *feature_shape)."""
+        return self._in_batches(self._features, frames, self.feature_shape)[0]
 
     def probabilities(self, features: Floats, measures: Floats | None) -> Floats:
         """Pool each emission's features (n, frames, ...) and measures (n, m) into (n, classes).
@@ -44,10 +84,22 @@ class Model:
         """
         count, frames = features.shape[:2]
         calibration = self.manifest.calibration
-        logits, embeddings = self._frame_network(features.reshape(-1, *features.shape[2:]))
+        if count == 0:
+            return np.empty((0, len(self.labels)), np.float32)
+        logits, embeddings = self._in_batches(
+            self._frame_network,
+            features.reshape(-1, *features.shape[2:]),
+            (len(self.labels),),
+            (self._embedding_width,),
+        )
         if self._head is None or measures is None:
             pooled = logits.reshape(count, frames, -1).mean(axis=1)
             return softmax(pooled / np.float32(calibration.frame_temperature))
+        if measures.shape[1] != self.measure_count:
+            raise BundleError(
+                f"the model {self.id} takes {self.measure_count} measures of an emission, and this "
+                f"Bandwatch makes {measures.shape[1]}; train it again"
+            )
         logits, novelty = self._head(embeddings.reshape(count, frames, -1), measures)
         probabilities = softmax(logits / np.float32(calibration.emission_temperature))
         if calibration.novelty_limit is not None:
@@ -56,3 +108,37 @@ class Model:
             probabilities *= familiar[:, None]
             probabilities[:, self.labels.index(UNKNOWN)] += 1 - familiar
         return probabilities
+
+    def _as_frames(self, frames: ArrayLike) -> Array:
+        kind, dtype_kinds = ("complex", "c") if self._is_complex else ("real", "fiu")
+        expected = f"{self.id} takes {kind} frames of shape (n, {self.frame_length})"
+        try:
+            array = np.asarray(frames)
+        except ValueError:
+            raise ModelInputError(f"{expected}, and these differ in length") from None
+        if array.shape[1:] != (self.frame_length,) or array.dtype.kind not in dtype_kinds:
+            raise ModelInputError(f"{expected}, not {array.dtype} of shape {array.shape}")
+        return array
+
+    def _features(self, frames: Array) -> list[Floats]:
+        features = TRANSFORMS[self.manifest.transform](frames)
+        return self._learned_transform(features) if self._learned_transform else [features]
+
+    def _in_batches(
+        self, function: Callable[[Array], list[Floats]], rows: Array, *shapes: tuple[int, ...]
+    ) -> list[Floats]:
+        """Gather `function`'s outputs, whose rows have `shapes`, a batch of `rows` at a time."""
+        outputs = [np.empty((len(rows), *shape), np.float32) for shape in shapes]
+        for start in range(0, len(rows), self._batch_size):
+            batch = slice(start, start + self._batch_size)
+            for output, part in zip(outputs, function(rows[batch]), strict=True):
+                output[batch] = part
+        return outputs
+
+
+def _fused(serialised: bytes) -> Graph | None:
+    if b"LSTM" not in serialised:  # spares other models the import of onnx and Numba
+        return None
+    from bandwatch.models.lstm_graph import fuse
+
+    return fuse(FRAME_GRAPH, serialised)
