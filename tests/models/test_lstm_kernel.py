@@ -1,0 +1,110 @@
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bandwatch
+from bandwatch.models.graph import OnnxGraph
+from bandwatch.models.lstm_graph import fuse
+from bandwatch.models.lstm_kernel import Layer, LstmStack
+from tests.models.graphs import lstm_graph, noise
+
+# Prints how often the kernel came from the cache, having checked it against ONNX Runtime.
+CHECK = """
+from bandwatch.models import lstm_kernel
+from tests.models.test_lstm_kernel import assert_matches_onnx_runtime, lstm_graph, noise
+assert_matches_onnx_runtime(lstm_graph(), noise(31, 2, 64))
+print(lstm_kernel.LANES, sum(lstm_kernel._run.stats.cache_hits.values()))
+"""
+
+
+def assert_matches_onnx_runtime(graph, features):
+    expected, found = OnnxGraph("plain", graph)(features), fuse("fused", graph)(features)
+    np.testing.assert_allclose(found[1], expected[1], atol=1e-5)
+    np.testing.assert_allclose(found[0], expected[0], atol=5e-5)
+
+
+def check_in_new_process(folder=None, **environment):
+    root = Path(__file__).parents[2]
+    inherited = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
+    done = subprocess.run(
+        [sys.executable, "-c", CHECK],
+        cwd=folder or root,
+        env=inherited | {"PYTHONPATH": str(root)} | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return tuple(map(int, done.stdout.split()))
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+@pytest.mark.parametrize("steps", [128, 1024, 2000])
+def test_the_dae_matches_onnx_runtime(channels, steps):
+    assert_matches_onnx_runtime(lstm_graph(channels), noise(7, channels, steps))
+
+
+@given(
+    channels=st.integers(1, 16),
+    units=st.sampled_from([16, 32, 48, 128]),
+    layers=st.integers(1, 3),
+    count=st.integers(1, 55),
+    steps=st.integers(1, 9),
+)
+def test_any_size_matches_onnx_runtime(channels, units, layers, count, steps):
+    assert_matches_onnx_runtime(lstm_graph(channels, units, layers), noise(count, channels, steps))
+
+
+def test_a_frame_gets_the_same_bits_whatever_shares_its_batch():
+    run, features = fuse("fused", lstm_graph()), noise(53, 2, 128)
+    alone = np.concatenate([run(frame[None])[1] for frame in features])
+    np.testing.assert_array_equal(run(features)[1], alone)
+    features[::2] = np.nan
+    np.testing.assert_array_equal(run(features[::-1])[1][1::2], alone[::-1][1::2])
+
+
+def test_gates_are_exact_from_tiny_sums_to_huge_ones():
+    sums = np.geomspace(1e-6, 1e30, 2000)
+    sums = np.float32([*sums, *-sums, *np.linspace(-20, 20, 4001)])
+    stack = LstmStack([Layer(np.ones((64, 1)), np.zeros((64, 16)), np.zeros(64))])
+    sigmoid = 0.5 + np.tanh(np.float64(sums) / 2) / 2
+    expected = sigmoid * np.tanh(sigmoid * np.tanh(np.float64(sums)))
+    np.testing.assert_allclose(stack.last_state(sums[:, None, None])[:, 0], expected, atol=5e-7)
+
+
+def test_features_of_another_width_are_refused():
+    with pytest.raises(ValueError, match=r"expected \(n, 2, steps\)"):
+        fuse("fused", lstm_graph())(noise(1, 3, 128))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="narrows an x86 processor")
+def test_it_is_right_without_avx_or_fused_multiply_add(tmp_path):
+    assert check_in_new_process(NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path)) == (4, 0)
+
+
+@pytest.fixture
+def unwritable_package(tmp_path):
+    """A copy of the package where no cache folder can be made, even by root."""
+    package = tmp_path / "bandwatch"
+    ignored = shutil.ignore_patterns("__pycache__", "shipped")
+    shutil.copytree(Path(bandwatch.__file__).parent, package, ignore=ignored)
+    (package / "models" / "__pycache__").touch()
+    return tmp_path
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache by XDG_CACHE_HOME")
+def test_a_read_only_install_compiles_once_into_the_users_cache(unwritable_package):
+    cache = str(unwritable_package / "cache")
+    hits = [check_in_new_process(unwritable_package, XDG_CACHE_HOME=cache)[1] for _ in range(2)]
+    assert hits == [0, 1]
+
+
+def test_it_runs_where_nothing_can_be_written(unwritable_package):
+    assert check_in_new_process(unwritable_package, XDG_CACHE_HOME=os.devnull)[1] == 0
