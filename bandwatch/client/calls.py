@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from bandwatch.client.channel import connect
 from bandwatch.client.config import Config
 from bandwatch.errors import BandwatchError
 from bandwatch.messaging.codec import encode_block, result_from
+from bandwatch.messaging.topics import TOPICS
 from bandwatch.results import Result
 from bandwatch.v1 import records_pb2 as pb
 from bandwatch.v1 import services_pb2 as api
@@ -49,20 +50,18 @@ def classify_blocks(config: Config, blocks: Iterable[Block]) -> Iterator[Result]
 
 
 def list_results(config: Config, query: api.Query, follow: bool = False) -> Iterator[list[Result]]:
-    """Yield pages of all that matches now and, with `follow`, of all that comes later."""
+    """Yield pages of all that matches now and, with `follow`, of all that comes later.
+
+    `query.after` moves on with each page, so the same query can be asked again for what is new.
+    """
     with connect(config, "history") as channel:
         history = HistoryStub(channel)
-        if follow:
-            for page in history.Follow(query):
-                yield [result_from(result) for result in page.results]
-            return
-        query = copy.copy(query)
-        while True:
-            page = history.List(query, _TIMEOUT_S)
-            yield [result_from(result) for result in page.results]
-            if not page.more:
-                return
+        listed = (history.List(query, _TIMEOUT_S) for _ in itertools.count())
+        for page in history.Follow(query) if follow else listed:
             query.after = page.cursor
+            yield [result_from(result) for result in page.results]
+            if not (follow or page.more):
+                return
 
 
 def service_status(config: Config, service: str) -> api.Status:
@@ -72,3 +71,10 @@ def service_status(config: Config, service: str) -> api.Status:
             return MonitorStub(channel).GetStatus(api.StatusRequest(), _STATUS_TIMEOUT_S)
     except BandwatchError as error:
         return api.Status(problem=str(error))
+
+
+def is_drained(config: Config) -> bool:
+    """Whether every block acknowledged so far has its results in history."""
+    # Ingest looks at the topics in the order of the flow, so no record slips between two looks.
+    waiting = {topic.name: topic.waiting for topic in service_status(config, "ingest").topics}
+    return bool(waiting) and not any(waiting[topic.name] for topic in TOPICS if topic.reader)

@@ -1,0 +1,63 @@
+"""`bandwatch status`"""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import typer
+
+from bandwatch.cli.options import ConfigOption, JsonOption
+from bandwatch.errors import BandwatchError
+from bandwatch.output.text import printable
+
+app = typer.Typer()
+
+
+@app.command()
+def status(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Show a deployment's health, live models and backlog. Exits with 1 if a service is unwell."""
+    from bandwatch.client import load_config, service_status
+    from bandwatch.client.config import SERVICES
+
+    deployment = load_config(config)
+    names = [name for name in SERVICES if name in deployment.addresses]
+    if not names:
+        raise BandwatchError(f"the config file names none of {', '.join(SERVICES)}")
+    with ThreadPoolExecutor() as pool:
+        answers = list(pool.map(lambda name: service_status(deployment, name), names))
+    problems = [answer.problem for answer in answers if answer.problem]
+    summary = {
+        "healthy": not problems,
+        "services": {
+            name: {
+                "address": deployment.address(name),
+                "healthy": not answer.problem,
+                "problem": answer.problem or None,
+                "models": dict(sorted(answer.models.items())),
+            }
+            for name, answer in zip(names, answers, strict=True)
+        },
+        "topics": {
+            topic.name: {
+                key: getattr(topic, key) for key in ("waiting", "disk_bytes", "budget_bytes")
+            }
+            for answer in answers
+            for topic in answer.topics
+        },
+    }
+    typer.echo(json.dumps(summary) if as_json else "\n".join(map(printable, _lines(summary))))
+    if problems:
+        raise BandwatchError(f"{len(problems)} of {len(names)} services are unwell: {problems[0]}")
+
+
+def _lines(summary: dict[str, Any]) -> list[str]:
+    lines = [f"{'Service':<11} {'Address':<21} State"]
+    for name, service in summary["services"].items():
+        state = service["problem"] or ", ".join(["healthy", *service["models"].values()])
+        lines.append(f"{name:<11} {service['address']:<21} {state}")
+    if summary["topics"]:
+        lines += ["", f"{'Topic':<11} {'Waiting':>8}  Disk"]
+    for name, topic in summary["topics"].items():
+        disk = f"{topic['disk_bytes'] / 2**20:.0f} of {topic['budget_bytes'] / 2**20:.0f} MiB"
+        lines.append(f"{name:<11} {topic['waiting']:>8}  {disk}")
+    return lines

@@ -1,0 +1,64 @@
+"""Filters on results, as people type them."""
+
+import re
+import time
+from datetime import datetime
+
+from bandwatch.errors import BandwatchError
+from bandwatch.units import parse_hz
+from bandwatch.v1 import services_pb2 as api
+
+_UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_AGE = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|m|min|h|d)(?:\s+ago)?", re.IGNORECASE)
+_UNIX_TIME = re.compile(r"\d{9,10}(\.\d+)?")
+_INT64_MAX = 2**63 - 1
+
+
+def build_query(
+    sensor: str | None = None,
+    label: str | None = None,
+    band: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+) -> api.Query:
+    if not f"{sensor}{label}".isprintable():
+        raise BandwatchError("a sensor's name or a label holds only printable characters")
+    query = api.Query(sensor=sensor, label=label)
+    if band is not None:
+        query.low_hz, query.high_hz = parse_band_hz(band)
+    if since is not None:
+        query.since_unix_ns = parse_unix_ns(since)
+    if until is not None:
+        query.until_unix_ns = parse_unix_ns(until)
+        if since is not None and query.since_unix_ns > query.until_unix_ns:
+            raise BandwatchError(f"--since {since} is later than --until {until}")
+    return query
+
+
+def parse_band_hz(text: str) -> tuple[float, float]:
+    edges = text.split(":")
+    if len(edges) != 2:
+        raise BandwatchError(f"{text!r} is not a band; write it like 433M:435M")
+    low_hz, high_hz = map(parse_hz, edges)
+    if low_hz > high_hz:
+        raise BandwatchError(f"the band {text} ends below its start")
+    if 0 < low_hz < high_hz / 1000 and edges[0].strip()[-1].isdigit():
+        raise BandwatchError(f"give the start of the band {text} a unit too, like 433M:435M")
+    return low_hz, high_hz
+
+
+def parse_unix_ns(text: str) -> int:
+    """An age (`10m`), Unix seconds, or an ISO 8601 time, which is local unless it has a zone."""
+    text = text.strip()
+    if age := _AGE.fullmatch(text):
+        unix_s = time.time() - float(age[1]) * _UNITS_S[age[2].lower()]
+    elif _UNIX_TIME.fullmatch(text):
+        unix_s = float(text)
+    else:
+        try:
+            unix_s = datetime.fromisoformat(text.upper()).timestamp()
+        except (ValueError, OverflowError):
+            raise BandwatchError(
+                f"{text!r} is not a time; write it like 10m, 2h, 2026-05-17 or 2026-05-17T14:30Z"
+            ) from None
+    return max(-_INT64_MAX, min(round(unix_s * 1e6) * 1000, _INT64_MAX))

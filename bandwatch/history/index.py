@@ -1,0 +1,170 @@
+"""The SQLite index of results. The first result of an id wins; the oldest go at the size budget."""
+
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from bandwatch.errors import BandwatchError
+from bandwatch.v1 import records_pb2 as pb
+from bandwatch.v1 import services_pb2 as api
+
+FORMAT_VERSION = 1
+MAX_PAGE_RESULTS = 1000
+_PAGE_BYTES = 4096
+
+# `position` is the running total of the sizes of a table's rows. It orders them by arrival, is the
+# cursor of a page, and makes "all but the newest N bytes" a range of the primary key.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE results (
+    position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, sensor TEXT, label TEXT, family TEXT,
+    unix_ns INTEGER, low_hz REAL, high_hz REAL, message BLOB
+);
+CREATE INDEX results_by_sensor ON results (sensor);
+CREATE TABLE excerpts (position INTEGER PRIMARY KEY, result INTEGER UNIQUE, samples BLOB);
+CREATE TABLE offsets (topic_id TEXT, part INTEGER, next INTEGER, PRIMARY KEY (topic_id, part));
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+_CONDITIONS = {
+    "sensor": "sensor = :sensor",
+    "label": ":label IN (label, family)",
+    "low_hz": "high_hz >= :low_hz",
+    "high_hz": "low_hz <= :high_hz",
+    "since_unix_ns": "unix_ns >= :since_unix_ns",
+    "until_unix_ns": "unix_ns <= :until_unix_ns",
+}
+
+
+class HistoryError(BandwatchError):
+    """An index that cannot be used."""
+
+
+class ResultIndex:
+    """One thread adds; any may read."""
+
+    def __init__(self, path: Path, results_budget_bytes: int, excerpts_budget_bytes: int) -> None:
+        self._path = path
+        self._budgets = {"results": results_budget_bytes, "excerpts": excerpts_budget_bytes}
+        self._arrival = threading.Condition()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self._writer = sqlite3.connect(path)
+            version = self._writer.execute("PRAGMA user_version").fetchone()[0]
+            if version not in (0, FORMAT_VERSION):
+                raise HistoryError(f"{path} is of version {version}; this reads {FORMAT_VERSION}")
+            self._writer.executescript(
+                f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA journal_mode = WAL; "
+                "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8000000;"
+                + ("" if version else _SCHEMA)
+            )
+        except sqlite3.DatabaseError as error:
+            raise HistoryError(f"{path}: {error}; move it away to rebuild it from Kafka") from None
+        self._newest = self._last_position("results")
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def next_offsets(self, topic_id: str) -> dict[int, int]:
+        """By partition, the first record that is not indexed yet."""
+        rows = self._writer.execute("SELECT part, next FROM offsets WHERE topic_id = ?", [topic_id])
+        return dict(rows)
+
+    def add(
+        self, arrivals: Iterable[tuple[pb.Result, int]], topic_id: str, next_offsets: dict[int, int]
+    ) -> None:
+        """Store (result, when its block came in, in Unix ns) and the offsets, all or nothing."""
+        with self._writer:
+            ends = {table: self._last_position(table) for table in self._budgets}
+            for result, arrived_unix_ns in arrivals:
+                self._insert(result, arrived_unix_ns, ends)
+            for table, budget in self._budgets.items():
+                oldest_kept = ends[table] - budget
+                self._writer.execute(f"DELETE FROM {table} WHERE position <= ?", [oldest_kept])
+            self._writer.executemany(
+                "REPLACE INTO offsets VALUES (?, ?, ?)",
+                [(topic_id, *offset) for offset in next_offsets.items()],
+            )
+        with self._arrival:
+            self._newest = ends["results"]
+            self._arrival.notify_all()
+
+    def _last_position(self, table: str) -> int:
+        return self._writer.execute(f"SELECT max(position) FROM {table}").fetchone()[0] or 0
+
+    def _insert(self, result: pb.Result, arrived_unix_ns: int, ends: dict[str, int]) -> None:
+        emission = result.emission
+        excerpt, emission.excerpt = emission.excerpt, b""
+        message = result.SerializeToString()
+        band_hz: list[float | None] = [None, None]
+        if emission.HasField("center_hz"):
+            middle_hz = emission.center_hz + emission.offset_hz
+            band_hz = [middle_hz + side * emission.bandwidth_hz for side in (-0.5, 0.5)]
+        texts = emission.id, emission.source, result.label.casefold(), result.family.casefold()
+        unix_ns = emission.time_unix_ns if emission.HasField("time_unix_ns") else arrived_unix_ns
+        # The texts are in the row and again in an index.
+        position = ends["results"] + _stored_bytes(len(message) + 2 * len("".join(texts).encode()))
+        if not self._writer.execute(
+            "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (position, *texts, unix_ns, *band_hz, message),
+        ).rowcount:
+            return
+        ends["results"] = position
+        if excerpt:
+            ends["excerpts"] += _stored_bytes(len(excerpt))
+            self._writer.execute(
+                "INSERT INTO excerpts VALUES (?, ?, ?)", (ends["excerpts"], position, excerpt)
+            )
+
+    @contextmanager
+    def _reader(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self._path)) as connection:
+            yield connection
+
+    def page(self, query: api.Query) -> api.Page:
+        limit = min(query.limit or MAX_PAGE_RESULTS, MAX_PAGE_RESULTS)
+        given = {field.name: value for field, value in query.ListFields()}
+        where = "".join(f" AND {_CONDITIONS[name]}" for name in _CONDITIONS if name in given)
+        newest = self._newest
+        bounds = {"after": query.after, "newest": newest, "limit": limit}
+        with self._reader() as reader:
+            rows = reader.execute(
+                "SELECT position, message FROM results "
+                f"WHERE position > :after AND position <= :newest{where} "
+                "ORDER BY position LIMIT :limit",
+                given | bounds | {"label": query.label.casefold()},
+            ).fetchall()
+        more = len(rows) == limit
+        return api.Page(
+            results=[pb.Result.FromString(message) for _, message in rows],
+            # Past what did not match, too, so that a follower never searches it again.
+            cursor=rows[-1][0] if more else max(newest, query.after),
+            more=more,
+        )
+
+    def wait_for_news(self, cursor: int, timeout_s: float) -> bool:
+        with self._arrival:
+            return self._arrival.wait_for(lambda: self._newest > cursor, timeout_s)
+
+    def get(self, result_id: str) -> pb.Result | None:
+        with self._reader() as reader:
+            row = reader.execute(
+                "SELECT message, samples FROM results "
+                "LEFT JOIN excerpts ON result = results.position WHERE id = ?",
+                [result_id],
+            ).fetchone()
+        if row is None:
+            return None
+        result = pb.Result.FromString(row[0])
+        result.emission.excerpt = row[1] or b""
+        return result
+
+
+def _stored_bytes(payload_bytes: int) -> int:
+    """About what a row takes of the file: SQLite leaves empty what it cannot fill of a page."""
+    row_bytes = payload_bytes + 96
+    if row_bytes > _PAGE_BYTES:
+        return -(-row_bytes // _PAGE_BYTES) * _PAGE_BYTES
+    return _PAGE_BYTES // (_PAGE_BYTES // row_bytes)

@@ -1,0 +1,69 @@
+"""Features to and from their record. Apart from `codec`, which must load no model runtime."""
+
+import math
+import re
+
+import numpy as np
+
+from bandwatch.analysis import Features
+from bandwatch.arrays import Floats
+from bandwatch.dsp.measures import MEASURE_COUNT
+from bandwatch.messaging.codec import RecordError, emission_from, emission_message, parse
+from bandwatch.models.model import Model
+from bandwatch.v1 import records_pb2 as pb
+
+_MAX_DIMENSIONS = 8
+_MODEL_ID = re.compile(r".+-[0-9a-f]+")
+
+
+def encode_features(features: Features) -> bytes:
+    message = pb.Features(
+        model_id=features.model_id, emissions=map(emission_message, features.emissions)
+    )
+    for tensor, values in (message.inputs, features.inputs), (message.measures, features.measures):
+        if values is not None:
+            tensor.shape.extend(values.shape)
+            tensor.data = values.astype("<f4", copy=False).tobytes()
+    return message.SerializeToString()
+
+
+def decode_features(record: bytes) -> Features:
+    message = parse(pb.Features, record)
+    count = len(message.emissions)
+    if not _MODEL_ID.fullmatch(message.model_id):
+        raise RecordError(f"{message.model_id[:80]!r} is not a model's id")
+    return Features(
+        message.model_id,
+        [emission_from(emission) for emission in message.emissions],
+        _values(message.inputs, count),
+        _values(message.measures, count) if message.HasField("measures") else None,
+    )
+
+
+def check_fit(features: Features, model: Model) -> None:
+    """Refuse shapes that `preprocess` never makes for this model: they would stop its runtime."""
+    frame_shape = model.transform(np.ones((1, model.frame_length), np.complex64)).shape[1:]
+    if features.measures is None:
+        fits = features.inputs.shape[1:] == (1, *frame_shape)
+    else:
+        fits = features.inputs.shape[1:] == (model.manifest.framing.frame_count, *frame_shape)
+        fits &= features.measures.shape[1:] == (MEASURE_COUNT,)
+    if not fits:
+        raise RecordError(f"features of shape {features.inputs.shape} do not fit {model.id}")
+
+
+def _values(tensor: pb.Tensor, emission_count: int) -> Floats:
+    shape, data = tuple(tensor.shape), tensor.data
+    if (
+        not 2 <= len(shape) <= _MAX_DIMENSIONS
+        or shape[0] != emission_count
+        or not 0 < len(data) == 4 * math.prod(shape)
+    ):
+        raise RecordError(
+            f"{len(data)} bytes of shape {shape[:_MAX_DIMENSIONS]} "
+            f"are not the features of {emission_count} emissions"
+        )
+    values = np.frombuffer(data, "<f4").reshape(shape)
+    if not np.isfinite(values).all():
+        raise RecordError("the features hold NaN or infinity")
+    return values

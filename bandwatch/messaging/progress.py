@@ -1,0 +1,47 @@
+"""What every reader of a topic reports: its metrics, and the records that it rejects."""
+
+import logging
+import time
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from bandwatch.messaging.topics import MAX_RECORD_BYTES, Topic
+from bandwatch.v1 import records_pb2 as pb
+
+_log = logging.getLogger(__name__)
+_MAX_REASON_LENGTH = 1000
+
+_RECORDS = Counter("bandwatch_records", "Records finished", ["topic"])
+_REJECTED = Counter("bandwatch_rejected_records", "Records that can never be processed", ["topic"])
+_LAG = Gauge("bandwatch_lag_records", "Records behind the newest", ["topic", "partition"])
+_LATENCY = Histogram(
+    "bandwatch_latency_seconds",
+    "From a block's arrival at ingest until its record in this topic is finished",
+    ["topic"],
+    buckets=(0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 1, 2.5, 5, 15, 60, 300),
+)
+
+
+def note_finished(topic: Topic, partition: int, lag_records: int, arrived_unix_s: float) -> None:
+    _RECORDS.labels(topic.name).inc()
+    _LAG.labels(topic.name, partition).set(max(0, lag_records))
+    _LATENCY.labels(topic.name).observe(max(0, time.time() - arrived_unix_s))
+
+
+def forget_lag() -> None:
+    """After a rebalance, another worker may hold the partitions."""
+    _LAG.clear()
+
+
+def rejection(topic: Topic, partition: int, offset: int, record: bytes, cause: Exception) -> bytes:
+    """Count and log a poison record, and return what goes to `rejected`."""
+    reason = str(cause)[:_MAX_REASON_LENGTH]
+    _REJECTED.labels(topic.name).inc()
+    _log.warning("rejected %s/%d at offset %d: %r", topic.name, partition, offset, reason)
+    return pb.Rejected(
+        topic=topic.name,
+        partition=partition,
+        offset=offset,
+        reason=reason,
+        record=record[:MAX_RECORD_BYTES],
+    ).SerializeToString()

@@ -1,0 +1,1 @@
+"""Sends a source of samples to ingest."""

@@ -1,0 +1,17 @@
+"""A service whose work is a stream from topic to topic."""
+
+from typing import NoReturn
+
+from bandwatch.messaging.stream import Stage, StreamRunner
+from bandwatch.messaging.topics import Topic
+from bandwatch.models.model import Model
+from bandwatch.serving.service import Service
+from bandwatch.v1 import services_pb2 as api
+
+
+def run_stream(
+    service: Service, live: dict[str, Model], source: Topic, stage: Stage, sink: Topic
+) -> NoReturn:
+    service.describe = lambda: api.Status(models={kind: model.id for kind, model in live.items()})
+    service.start()
+    StreamRunner(service.cluster, source, stage, sink, service.worker_id).run(service.ready)

@@ -1,0 +1,45 @@
+"""Classify: names the emissions in the `features` topic, and those of any block on request."""
+
+import threading
+from typing import NoReturn
+
+import grpc
+from prometheus_client import Counter
+
+from bandwatch.analysis import analyse, classify
+from bandwatch.messaging.codec import decode_block, results_message
+from bandwatch.messaging.features_codec import check_fit, decode_features
+from bandwatch.messaging.topics import FEATURES, RESULTS
+from bandwatch.models.store import ModelStore
+from bandwatch.serving.service import Service, errors_as_status
+from bandwatch.serving.settings import Settings
+from bandwatch.serving.streaming import run_stream
+from bandwatch.v1 import records_pb2 as pb
+
+_RESULTS = Counter("bandwatch_results", "Emissions classified", ["family"])
+
+
+def main(settings: Settings) -> NoReturn:
+    store = ModelStore(settings.model_store_dir)
+    live = store.go_live(settings.model)
+    one_request_at_a_time = threading.Lock()  # bounds memory, and leaves the stream its share
+
+    def stage(record: bytes) -> list[bytes]:
+        features = decode_features(record)
+        model = store.load(features.model_id)  # not the live one: a backlog may be older than it
+        check_fit(features, model)
+        results = classify(features, model)
+        for result in results:
+            _RESULTS.labels(result.family).inc()
+        return [results_message(results).SerializeToString()]
+
+    def classify_block(record: bytes, context: grpc.ServicerContext) -> pb.Results:
+        with errors_as_status(context), one_request_at_a_time:
+            return results_message(analyse(decode_block(record), live["iq"]))
+
+    service = Service("classify", settings)
+    handler = grpc.unary_unary_rpc_method_handler(
+        classify_block, None, pb.Results.SerializeToString
+    )
+    service.add_method("Classifier", "Classify", handler)
+    run_stream(service, live, FEATURES, stage, RESULTS)

@@ -1,0 +1,58 @@
+"""Ingest: validates the sensors' blocks and puts them in Kafka."""
+
+from collections.abc import Iterator
+from typing import NoReturn
+
+import grpc
+from prometheus_client import Counter
+
+from bandwatch.messaging.codec import check_sensor_name, decode_block
+from bandwatch.messaging.publisher import Publisher
+from bandwatch.messaging.topics import IQ, TOPICS
+from bandwatch.serving.service import Service, errors_as_status
+from bandwatch.serving.settings import Settings
+from bandwatch.v1 import services_pb2 as api
+
+_BLOCKS = Counter("bandwatch_ingested_blocks", "Blocks acknowledged")
+_BYTES = Counter("bandwatch_ingested_bytes", "Bytes of the blocks acknowledged")
+
+
+def main(settings: Settings) -> NoReturn:
+    service = Service("ingest", settings)
+    cluster = service.cluster
+    publisher = Publisher(cluster, IQ)
+
+    def publish(
+        records: Iterator[bytes], context: grpc.ServicerContext
+    ) -> Iterator[api.Acknowledgement]:
+        with errors_as_status(context):
+            for count, record in enumerate(records, 1):
+                check_sensor_name(decode_block(record).stream.source)
+                if not publisher.publish(record, context.is_active):
+                    return
+                _BLOCKS.inc()
+                _BYTES.inc(len(record))
+                yield api.Acknowledgement(blocks=count)
+
+    def describe() -> api.Status:
+        return api.Status(
+            topics=[
+                api.TopicStatus(
+                    name=topic.name,
+                    waiting=cluster.waiting(topic),
+                    disk_bytes=cluster.disk_bytes(topic),
+                    budget_bytes=cluster.budget_bytes(topic),
+                )
+                for topic in TOPICS
+            ]
+        )
+
+    # With no deserializer, the bytes that came in are the bytes that go to Kafka.
+    handler = grpc.stream_stream_rpc_method_handler(
+        publish, None, api.Acknowledgement.SerializeToString
+    )
+    service.add_method("Ingest", "Publish", handler)
+    service.describe = describe
+    service.start()
+    service.ready()
+    service.wait()
