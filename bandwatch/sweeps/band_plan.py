@@ -56,7 +56,7 @@ def read_band_plan(path: Path) -> BandPlan:
         raise BandPlanError(f"cannot read the band plan {path}: {error}") from None
     if fields.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise BandPlanError(f"{path}: this Bandwatch reads only format_version {FORMAT_VERSION}")
-    inside, outside = fields.pop("inside_weight", 8), fields.pop("outside_weight", 0.2)
+    inside, outside = fields.pop("inside_weight", 3), fields.pop("outside_weight", 0.12)
     bands = fields.pop("bands", None)
     if fields or not isinstance(bands, dict):
         raise BandPlanError(f"{path}: {next(iter(fields), 'bands')!r} is misplaced or missing")

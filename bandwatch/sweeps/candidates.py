@@ -8,9 +8,9 @@ offers readings that overlap: a whole signal, its lobes, it and its neighbour. `
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from bandwatch.arrays import Array, Floats
+from bandwatch.compiled import compiled
 from bandwatch.sweeps.spectrum import Spectrum
 
 MAX_WIDTH_HZ = 45e6
@@ -20,8 +20,10 @@ MAX_SCALES_WIDE = 24  # a band is at most this many times as wide as its edges a
 READINGS_PER_EDGE = 3
 # Channels that lie side by side with no gap that coarse bins can show.
 RASTERS_HZ = (25e3, 200e3, 1.712e6, 5e6, 6e6, 7e6, 8e6, 10e6)
+# Flat signals of standard widths: one clear edge is enough to propose them.
+FLAT_WIDTHS_HZ = (1.536e6, 4.5e6, 5.71e6, 6.66e6, 7.61e6, 9e6, 13.5e6, 18e6)
 MAX_CHANNELS_IN_A_ROW = 8
-MIN_SPLIT_CONTRAST_DB = 4.0
+MIN_SPLIT_CONTRAST_DB, MIN_SHELF_DB = 4.0, 3.0
 MAX_SPLIT_CHANNEL_BINS = 28
 _NO_READING = 0.0, 0, 0.0, 0.0
 _GRAIN = 0.07  # readings whose edges differ by less of their width than this are the same
@@ -44,7 +46,8 @@ class Candidates:
 
 def find_candidates(spectrum: Spectrum) -> Candidates:
     most_bins = max(int(MAX_WIDTH_HZ / spectrum.bin_hz), 1)
-    bands = _search(spectrum.level_db, spectrum.noise_db, spectrum.is_seam, most_bins)
+    flat_bins = np.rint(np.divide(FLAT_WIDTHS_HZ, spectrum.bin_hz)).astype(np.int64)
+    bands = _search(spectrum.level_db, spectrum.noise_db, spectrum.is_seam, most_bins, flat_bins)
     bands = _distinct(bands)
     bands = _distinct(np.concatenate([bands, _channels(bands, spectrum.bin_hz)]))
     return Candidates(bands[:, 0].astype(np.int64), bands[:, 1].astype(np.int64), bands[:, 3])
@@ -60,7 +63,7 @@ def _distinct(bands: Array) -> Array:
     return ordered
 
 
-@njit(cache=True)
+@compiled
 def _channels(bands: Array, bin_hz: float) -> Array:
     """Split the bands that are as wide as a row of standard channels."""
     pieces = [(0.0, 0.0, 0.0, 0.0)]  # tells the compiler the type
@@ -83,13 +86,13 @@ def _channels(bands: Array, bin_hz: float) -> Array:
     return np.array(pieces)[1:]
 
 
-@njit(cache=True)
+@compiled
 def _mean(sums: Array, start: int, end: int) -> float:
     start, end = max(start, 0), min(end, sums.size - 1)
     return float(sums[end] - sums[start]) / (end - start)
 
 
-@njit(cache=True)
+@compiled
 def _edges(sums: Array, noise_db: Floats, scale: int) -> tuple[Array, Array]:
     """Where the level rises, and where it falls, between means of `scale` bins.
 
@@ -113,7 +116,7 @@ def _edges(sums: Array, noise_db: Floats, scale: int) -> tuple[Array, Array]:
     return np.array(rises), np.array(falls)
 
 
-@njit(cache=True)
+@compiled
 def _sharpen(sums: Array, at: int, scale: int, sign: int) -> int:
     """Move an edge, found on a coarse stride, to its very bin."""
     bins, reach = sums.size - 1, scale // 4
@@ -126,8 +129,34 @@ def _sharpen(sums: Array, at: int, scale: int, sign: int) -> int:
     return best
 
 
-@njit(cache=True)
-def _judge(sums: Array, noise_db: float, low: int, high: int, scale: int) -> tuple[float, float]:
+@compiled
+def _sunken_share(sums: Array, low: int, high: int, level_db: float) -> float:
+    """The share of a band's eighths that lie below a level."""
+    width, sunken = high - low, 0
+    parts = min(width, 8)
+    for part in range(parts):
+        start, end = low + width * part // parts, low + width * (part + 1) // parts
+        sunken += _mean(sums, start, end) < level_db
+    return sunken / parts
+
+
+@compiled
+def _is_shelf(sums: Array, noise_db: Floats, edge: int, far: int, scale: int) -> bool:
+    """Whether the level steps up at `edge` and stays up as far as `far`, on either side of it."""
+    low, high = min(edge, far), max(edge, far)
+    if low < 1 or high >= noise_db.size:
+        return False
+    inside_db = _mean(sums, low, high)
+    beside_db = _mean(sums, low - scale, low) if edge == low else _mean(sums, high, high + scale)
+    step_db = inside_db - beside_db
+    return (
+        step_db >= max(MIN_SHELF_DB, MIN_CONTRAST_SIGMAS * noise_db[edge] / np.sqrt(scale))
+        and _sunken_share(sums, low, high, inside_db - 0.6 * step_db) < 0.2
+    )
+
+
+@compiled
+def _judge(sums: Array, noise_db: Floats, low: int, high: int, scale: int) -> tuple[float, float]:
     """A band's contrast with what lies beside it, and its salience; no contrast if it fails."""
     bins, width = sums.size - 1, high - low
     if width == bins:
@@ -137,17 +166,14 @@ def _judge(sums: Array, noise_db: float, low: int, high: int, scale: int) -> tup
     above_db = inside_db - _mean(sums, high, high + scale) if high < bins else below_db
     below_db = below_db if low else above_db
     contrast_db, least_db = (below_db + above_db) / 2, min(below_db, above_db)
-    sigma_db = noise_db * np.sqrt(1 / width + 0.5 / scale)
+    sigma_db = noise_db[low] * np.sqrt(1 / width + 0.5 / scale)
     if contrast_db < max(MIN_CONTRAST_DB, MIN_CONTRAST_SIGMAS * sigma_db):
         return 0.0, 0.0
     if least_db < max(0.1 * contrast_db, sigma_db):
         return 0.0, 0.0
     # Two signals and the floor between them are not one: most of a band must be raised.
-    parts, sunken = min(width, 8), 0
-    for part in range(parts):
-        part_db = _mean(sums, low + width * part // parts, low + width * (part + 1) // parts)
-        sunken += part_db < inside_db - 0.7 * contrast_db
-    if 8 * sunken > 2 * parts:
+    sunken = _sunken_share(sums, low, high, inside_db - 0.7 * contrast_db)
+    if sunken > 0.25:
         return 0.0, 0.0
     # The gap between two signals makes either look raised; standing alone takes a wider view.
     reach = max(width // 2, scale)
@@ -156,16 +182,18 @@ def _judge(sums: Array, noise_db: float, low: int, high: int, scale: int) -> tup
     if high < bins:
         least_db = min(least_db, inside_db - _mean(sums, high, high + reach))
     clear_db = max(least_db - 2 * sigma_db, 0.0)
-    return contrast_db, clear_db * np.log10(3 * width) * (1 - sunken / parts) ** 2
+    return contrast_db, clear_db * np.log10(3 * width) * (1 - sunken) ** 2
 
 
-@njit(cache=True)
+@compiled
 def _is_at_seam(is_seam: Array, at: int) -> bool:
     return at == 0 or at == is_seam.size - 1 or is_seam[at - 1] or is_seam[at] or is_seam[at + 1]
 
 
-@njit(cache=True)
-def _search(level_db: Floats, noise_db: Floats, is_seam: Array, most_bins: int) -> Array:
+@compiled
+def _search(
+    level_db: Floats, noise_db: Floats, is_seam: Array, most_bins: int, flat_bins: Array
+) -> Array:
     """Rows of (low, high, contrast, salience)."""
     bins = level_db.size
     sums = np.zeros(bins + 1)
@@ -184,7 +212,7 @@ def _search(level_db: Floats, noise_db: Floats, is_seam: Array, most_bins: int) 
             for fall in falls[np.searchsorted(falls, rise + narrowest) :]:
                 if fall - rise > widest:
                     break
-                contrast_db, salience = _judge(sums, noise_db[rise], rise, fall, scale)
+                contrast_db, salience = _judge(sums, noise_db, rise, fall, scale)
                 worth = contrast_db * np.log10(3 * (fall - rise))
                 if worth > readings[-1][0]:
                     place = READINGS_PER_EDGE - 1
@@ -200,5 +228,13 @@ def _search(level_db: Floats, noise_db: Floats, is_seam: Array, most_bins: int) 
                     if (is_hop and high - low > 3) or (is_end and contrast_db < 10):
                         salience = 0.0
                     bands.append((float(low), float(high), contrast_db, salience))
+        for width in flat_bins:
+            if (8 * scale if scale > 1 else 4) <= width < 16 * scale:
+                for edges, sign in ((rises, 1), (falls, -1)):
+                    for edge in edges:
+                        if _is_shelf(sums, noise_db, edge, edge + sign * width, scale):
+                            at = _sharpen(sums, edge, scale, sign)
+                            low = min(max(at if sign > 0 else at - width, 0), bins - width)
+                            bands.append((float(low), float(low + width), 0.0, 0.0))
         scale *= 2
     return np.array(bands)[1:]

@@ -11,8 +11,10 @@ from bandwatch.sweeps.band_plan import BandPlan
 from bandwatch.sweeps.features import SweepFeatures
 
 MIN_UNKNOWN_SNR_DB, MIN_UNKNOWN_SALIENCE = 3.0, 2.5
-MAX_SHARED = 0.25  # of the narrower of two neighbours
-WIDTH_PREFERENCE = 1.5  # in log odds for each doubling: a whole is chosen before its parts
+MIN_NAMED_SNR_DB = -1.0
+MAX_CONFIDENCE = 0.999
+SKIRT_SHARE = 0.08  # of a band's width, at each side
+WIDTH_EXPONENT = 0.75  # the higher, the more a whole is preferred to its parts
 
 
 def choose(
@@ -28,7 +30,7 @@ def choose(
         placement = plan.placement(model.labels, centers_hz)
         probabilities = plan.weigh(probabilities, placement)
     confidence = (probabilities * np.not_equal(model.labels, UNKNOWN)).max(axis=1)
-    rows = _side_by_side(bands, _preferred(bands, confidence))
+    rows = _best_reading(bands, confidence)
     rows = rows[bands["is_in_core"][rows]]
     emissions = [
         _emission(features, center_hz, *band)
@@ -37,29 +39,36 @@ def choose(
     return emissions, probabilities[rows], placement[rows] < 0
 
 
-def _preferred(bands: Array, confidence: Floats) -> Array:
-    """The rows worth reporting, best first: the named, then those that merely stand out."""
-    is_named = confidence >= MIN_CONFIDENCE
+def _best_reading(bands: Array, confidence: Floats) -> Array:
+    """The rows, in rising order, that explain most of the spectrum without overlapping.
+
+    Named bands are worth their log odds, more so the wider they are. Bands that merely stand out
+    are worth so little that they only fill what is left.
+    """
+    low, high = bands["low"], bands["high"]
+    is_named = (confidence >= MIN_CONFIDENCE) & (bands["snr_db"] >= MIN_NAMED_SNR_DB)
     is_clear = (bands["snr_db"] >= MIN_UNKNOWN_SNR_DB) & (bands["salience"] >= MIN_UNKNOWN_SALIENCE)
-    sure = confidence.clip(MIN_CONFIDENCE, 0.999)
-    merit = np.log(sure / (1 - sure)) + WIDTH_PREFERENCE * np.log2(bands["high"] - bands["low"])
-    order = np.lexsort((-np.where(is_named, merit, bands["salience"]), ~is_named))
-    preferred: Array = order[(is_named | is_clear)[order]]
-    return preferred
+    sure = confidence.clip(MIN_CONFIDENCE, MAX_CONFIDENCE).astype(np.float64)
+    worth = np.log(sure / (1 - sure)) * (high - low) ** WIDTH_EXPONENT
+    worth = np.where(is_named, worth, 1e-9 * bands["salience"].astype(np.float64) ** 2)
+    # Neighbours may share their skirts.
+    skirt = np.where(high - low > 3, np.rint(SKIRT_SHARE * (high - low)), 0)
+    rows = np.flatnonzero(is_named | is_clear)
+    rows = rows[np.argsort((high - skirt)[rows], kind="stable")]
+    ended_before = np.searchsorted((high - skirt)[rows], (low + skirt)[rows], "right").tolist()
 
-
-def _side_by_side(bands: Array, rows: Array) -> Array:
-    """Take each row in turn unless it overlaps one already taken. Return them in rising order."""
-    is_taken = bytearray(int(bands["high"].max()))
-    kept = []
-    lows, highs = bands["low"][rows].tolist(), bands["high"][rows].tolist()
-    for row, low, high in zip(rows.tolist(), lows, highs, strict=True):
-        # Neighbours may share their skirts; only the middle of each band is its own.
-        skirt = int(MAX_SHARED * (high - low) / 2 + 0.5) if high - low > 2 else 0
-        if is_taken.find(1, low + skirt, high - skirt) < 0:
-            is_taken[low + skirt // 2 : high - skirt // 2] = b"\1" * (high - low - skirt // 2 * 2)
-            kept.append(row)
-    return np.array(sorted(kept), np.int64)
+    # Weighted interval scheduling: totals[k] is the most that the first k rows can be worth.
+    totals = [0.0]
+    for value, before in zip(worth[rows].tolist(), ended_before, strict=True):
+        totals.append(max(totals[-1], totals[before] + value))
+    kept, count = [], len(rows)
+    while count:
+        if totals[count] > totals[count - 1]:
+            kept.append(count - 1)
+            count = ended_before[count - 1]
+        else:
+            count -= 1
+    return rows[kept[::-1]]
 
 
 def _emission(

@@ -6,9 +6,9 @@ No library parses these rows: they are ragged, and spell a missing bin in half a
 import enum
 
 import numpy as np
-from numba import njit
 
 from bandwatch.arrays import Array, Floats
+from bandwatch.compiled import compiled
 from bandwatch.sweeps.sweep import MAX_BIN_HZ, MAX_LEVEL_DB, MIN_BIN_HZ
 
 # The columns of the table of rows.
@@ -29,7 +29,7 @@ class Fault(enum.IntEnum):
     COUNT = 4
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _skip_padding(text: Array, at: int, separator: int) -> int:
     while text[at] != separator and (
         text[at] == _SPACE or text[at] == _QUOTE or text[at] == _RETURN or text[at] == _TAB
@@ -38,14 +38,14 @@ def _skip_padding(text: Array, at: int, separator: int) -> int:
     return at
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _cell_end(text: Array, at: int, separator: int) -> int:
     while text[at] != separator and text[at] != _NEWLINE:
         at += 1
     return at
 
 
-@njit(cache=True, inline="always")
+@compiled
 def _decimal(text: Array, at: int, separator: int) -> tuple[float, int]:
     """The number at `at` and where it ends; NaN if there is no digit."""
     sign = -1.0 if text[at] == _MINUS else 1.0
@@ -73,7 +73,7 @@ def _decimal(text: Array, at: int, separator: int) -> tuple[float, int]:
     return sign * value, at
 
 
-@njit(cache=True)
+@compiled
 def _means_missing(text: Array, start: int, end: int) -> bool:
     """`nan`, `-inf`, `-nan(ind)`, `-1.#J`, and a spreadsheet's `#NAME?` for any of them."""
     for at in range(start, end):
@@ -86,7 +86,7 @@ def _means_missing(text: Array, start: int, end: int) -> bool:
     return False
 
 
-@njit(cache=True)
+@compiled
 def _second_of_day(text: Array, at: int, separator: int) -> float:
     """Read `13:47:56.5`, `1:47:56 PM` or `13:47`; NaN if it is none of them."""
     end = _cell_end(text, at, separator)
@@ -106,7 +106,7 @@ def _second_of_day(text: Array, at: int, separator: int) -> float:
     return hour * 3600 + minute * 60 + second
 
 
-@njit(cache=True)
+@compiled
 def _read_levels(text: Array, at: int, separator: int, levels: Floats) -> tuple[int, int, int]:
     """Read to the end of the line. Return cells (-1 at a bad one), cells up to the last that is
     not empty, and where reading stopped."""
@@ -130,7 +130,7 @@ def _read_levels(text: Array, at: int, separator: int, levels: Floats) -> tuple[
     return cells, filled, at
 
 
-@njit(cache=True)
+@compiled
 def parse_rows(text: Array, separator: int) -> tuple[Array, Floats, Fault, int]:
     """Parse whole lines of bytes, up to the first bad one.
 

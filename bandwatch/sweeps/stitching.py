@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from bandwatch.arrays import Array, Floats
+from bandwatch.compiled import compiled
 from bandwatch.sweeps.sweep import Sweep
 
 MIN_HOPS_FOR_PASSBAND = 6
@@ -92,7 +92,7 @@ def _middle(values: Floats) -> Floats:
     return middle
 
 
-@njit(cache=True)
+@compiled
 def _mean_shapes(
     levels_db: Floats, offsets: Array, tuning_of_hop: Array, tunings: int, length: int
 ) -> Floats:
@@ -113,7 +113,7 @@ def _mean_shapes(
     return sums
 
 
-@njit(cache=True)
+@compiled
 def _stitch(
     tile: Floats,
     sweep_of_hop: Array,

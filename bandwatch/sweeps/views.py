@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from bandwatch.arrays import Array, Floats
+from bandwatch.compiled import compiled
 from bandwatch.sweeps.candidates import Candidates
 from bandwatch.sweeps.layout import (
     BLIND,
@@ -77,7 +77,7 @@ def view_candidates(spectrum: Spectrum, candidates: Candidates) -> Views:
     return Views(cells, np.stack(measures, axis=1, dtype=np.float32), sweeps_db, level_db, floor_db)
 
 
-@njit(cache=True)
+@compiled
 def _cell_means(values: Floats, low: Array, high: Array) -> Floats:
     """Average `values` (bins, rows) over each candidate's cells; beyond an end, repeat the end."""
     bins = len(values)
@@ -108,7 +108,7 @@ def _cell_means(values: Floats, low: Array, high: Array) -> Floats:
     return cells
 
 
-@njit(cache=True)
+@compiled
 def _over_time(power: Floats, low: Array, high: Array) -> tuple[Floats, Floats]:
     """Each band's level in each sweep (n, sweeps), and (3, n): the level of its mean power, the
     standard deviation of its levels, and how far the highest lies above their mean."""

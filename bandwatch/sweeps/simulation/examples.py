@@ -12,14 +12,15 @@ from bandwatch.results import UNKNOWN
 from bandwatch.sweeps.blocks import PsdStream
 from bandwatch.sweeps.candidates import find_candidates
 from bandwatch.sweeps.cutting import cut_psd_blocks
-from bandwatch.sweeps.simulation.scenes import Truth, random_scene
+from bandwatch.sweeps.simulation.scenes import Truth, empty_scene, random_scene
 from bandwatch.sweeps.simulation.transmitters import TRANSMITTERS
 from bandwatch.sweeps.spectrum import average_sweeps
 from bandwatch.sweeps.views import view_candidates
 
 LABELS = tuple(TRANSMITTERS)
-SCENE_SHARES = (0.12, 0.08, 0.2, 0.09, 0.2, 0.1, 0.14, 0.07)  # wide signals are few to a scene
-MOST_NAMED_PER_SCENE, MOST_UNKNOWN_PER_SCENE = 14, 12
+SCENE_SHARES = (0.14, 0.07, 0.19, 0.08, 0.19, 0.11, 0.13, 0.09)  # wide signals are few to a scene
+EMPTY_SHARE = 0.08
+MOST_NAMED_PER_SCENE, MOST_UNKNOWN_PER_SCENE = 20, 24
 _UNCLEAR = -1
 _BATCH_EXAMPLES = 5000
 
@@ -66,7 +67,8 @@ def _batch(seed: int, start: int, count: int) -> SweepExamples:
 
 
 def _scene_examples(rng: Generator, number: int) -> SweepExamples | None:
-    scene = random_scene(rng, str(rng.choice(LABELS, p=SCENE_SHARES)))
+    label = str(rng.choice(LABELS, p=SCENE_SHARES))
+    scene = empty_scene(rng) if rng.random() < EMPTY_SHARE else random_scene(rng, label)
     block = next(cut_psd_blocks(PsdStream("simulator", ""), scene.sweeps))
     if not (spectrum := average_sweeps(block)) or not (candidates := find_candidates(spectrum)):
         return None
@@ -76,6 +78,7 @@ def _scene_examples(rng: Generator, number: int) -> SweepExamples | None:
     named = rng.permutation(np.flatnonzero((labels != _UNCLEAR) & ~is_unknown))
     # Narrow scraps are the commonest by far, and the easiest: draw the wide ones more often.
     luck = rng.random(len(labels)) / np.log2(1 + candidates.high - candidates.low)
+    luck[edges_hz[1] - edges_hz[0] > 1e6] /= 2
     unknown = np.flatnonzero(is_unknown)[np.argsort(luck[is_unknown])]
     rows = np.concatenate([named[:MOST_NAMED_PER_SCENE], unknown[:MOST_UNKNOWN_PER_SCENE]])
     if not rows.size:

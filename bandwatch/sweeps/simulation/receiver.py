@@ -52,7 +52,8 @@ class Receiver:
         kernel = np.square(response) / np.square(response).sum()
         padded = np.pad(air, ((0, 0), (reach - OVERSAMPLING // 2, reach)), "edge")
         spans = np.lib.stride_tricks.sliding_window_view(padded, kernel.size, axis=1)
-        return np.einsum("nbk,k->nb", spans[:, ::OVERSAMPLING][:, : self.bin_count], kernel)
+        blurred: Array = np.einsum("nbk,k->nb", spans[:, ::OVERSAMPLING], kernel)
+        return blurred[:, : self.bin_count]
 
     def observe(self, rng: Generator, signal: Array) -> list[Sweep]:
         """Sweep over `signal` (sweep_count, bin_count), which is in units of the noise's power."""
@@ -106,9 +107,10 @@ def random_receiver(rng: Generator, bin_hz: float, bin_count: int) -> Receiver:
     hop_hz = rng.choice([rng.uniform(1e6, 3.2e6), 5e6, bin_hz * bin_count], p=[0.7, 0.12, 0.18])
     hop_bins = min(max(round(hop_hz / bin_hz), 1), bin_count)
     hop_count = round(bin_count / hop_bins)
-    is_coarse = hop_bins <= 3 or (bin_hz > 5e5 and rng.random() < 0.6)
+    is_coarse = hop_bins <= 3 or (bin_hz > 4e5 and rng.random() < 0.6)
     windows = ["none", "hann", "blackman", "summed"]
     sweep_count = int(rng.choice([1, 2, 4, 8, 16], p=[0.3, 0.05, 0.1, 0.45, 0.1]))
+    shows_hops = rng.random() < 0.7
     return Receiver(
         first_hz=rng.uniform(30e6, 2e9),
         bin_hz=bin_hz,
@@ -117,8 +119,11 @@ def random_receiver(rng: Generator, bin_hz: float, bin_count: int) -> Receiver:
         sweep_count=sweep_count,
         window="summed" if is_coarse else str(rng.choice(windows, p=[0.45, 0.3, 0.15, 0.1])),
         averages=log_uniform(rng, max(4 / sweep_count, 1), 60 if rng.random() < 0.5 else 3000),
-        sag_db=rng.choice([0, 1.5, 4, 9]) * rng.uniform(0.5, 1.2) * (hop_count > 1),
-        gain_steps_db=rng.choice([0, 0.4, 1.5, 3]) * (0.25 if is_coarse else 1),
+        # A program that stitches hops crops their edges first.
+        sag_db=rng.choice([0, 1.5, 4, 9 if shows_hops else 2])
+        * rng.uniform(0.5, 1.2)
+        * (hop_count > 1),
+        gain_steps_db=rng.choice([0, 0.3, 0.7, 1.5, 3]) * (0.25 if is_coarse else 1),
         gain_control=rng.uniform(0.3, 1) * (rng.random() < 0.25 and hop_bins > 15),
-        shows_hops=rng.random() < 0.7,
+        shows_hops=shows_hops,
     )

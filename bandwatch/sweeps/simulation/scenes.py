@@ -41,29 +41,41 @@ def random_scene(rng: Generator, label: str) -> SweepScene:
         finest_hz, widest_hz = MIN_BIN_HZ, MAX_BIN_HZ
     bin_hz = log_uniform(rng, finest_hz, widest_hz)
     bins = max(width_hz / bin_hz * log_uniform(rng, 2, 20), log_uniform(rng, 100, 900))
+    # A city's FM or GSM band: so full that, from afar, it looks like one wide signal.
+    crowd_hz = log_uniform(rng, 5, 100) * width_hz * (width_hz < 1e6 and rng.random() < 0.4)
+    bins = max(bins, min(crowd_hz / bin_hz * rng.uniform(1.5, 4), 4000))
     receiver = random_receiver(rng, bin_hz, int(min(bins, MAX_SCENE_BINS)))
-    low_hz, high_hz = receiver.air_hz()[[0, -1]]
+    span_hz = low_hz, high_hz = receiver.air_hz()[[0, -1]].tolist()
     placed: list[tuple[Transmitter, float, float]] = []
-    for _ in range(
-        int(np.clip((high_hz - low_hz) / width_hz * log_uniform(rng, 0.04, 0.4), 1, 10))
-    ):
+    crowd_low_hz = rng.uniform(low_hz, max(high_hz - crowd_hz, low_hz))
+    for _ in range(int(min(crowd_hz / width_hz * rng.uniform(0.1, 0.5), 24))):
+        _place_row(rng, label, crowd_low_hz + rng.uniform(0, crowd_hz), span_hz, placed)
+    rows = np.clip((high_hz - low_hz) / width_hz * log_uniform(rng, 0.04, 0.4), 1, 8)
+    for _ in range(1 if crowd_hz else int(rows)):
         kind = label if rng.random() < 0.85 else str(rng.choice(list(TRANSMITTERS)))
-        _place_row(rng, kind, rng.uniform(low_hz, high_hz), (low_hz, high_hz), placed)
+        _place_row(rng, kind, rng.uniform(low_hz, high_hz), span_hz, placed)
     if rng.random() < 0.5:
-        _place_row(rng, UNKNOWN, rng.uniform(low_hz, high_hz), (low_hz, high_hz), placed)
+        _place_row(rng, UNKNOWN, rng.uniform(low_hz, high_hz), span_hz, placed)
     return render(rng, receiver, placed, spur_count=rng.choice([0, 0, 2, 8]))
+
+
+def empty_scene(rng: Generator) -> SweepScene:
+    """Nothing but the receiver, whose noise and gain steps a model must learn to pass over."""
+    receiver = random_receiver(rng, log_uniform(rng, 5e3, MAX_BIN_HZ), 1500)
+    return render(rng, receiver, [])
 
 
 def _place_row(
     rng: Generator,
     label: str,
     center_hz: float,
-    span_hz: tuple[float, float],
+    span_hz: list[float],
     placed: list[tuple[Transmitter, float, float]],
 ) -> None:
     """Add one transmitter, or several on neighbouring channels, wherever there is room."""
     first = transmitter = TRANSMITTERS[label](rng)
     snr_db, spread_db = rng.uniform(4, rng.choice([16, 28, 42])), rng.choice([1.5, 4, 8])
+    snr_db = min(snr_db, first.loudest_db)
     for _ in range(rng.choice([1, 1, 1, 2, 3, 4, 6], p=[0.2, 0.2, 0.1, 0.2, 0.17, 0.08, 0.05])):
         has_room = all(
             abs(center_hz - at_hz)

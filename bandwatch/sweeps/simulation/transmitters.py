@@ -31,6 +31,7 @@ class Transmitter:
     swing_db: float = 0.0  # the scatter of its level from sweep to sweep
     echo_s: float = 2e-6  # the longest echo that it meets
     is_flat: bool = False  # its edges are cliffs, so only a band that fits them is it
+    loudest_db: float = 60.0  # over the noise
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
@@ -57,17 +58,19 @@ def _bell(offsets_hz: Array, sigma_hz: float | Array, exponent: float = 2) -> Ar
 def wfm(rng: Generator) -> Transmitter:
     """Wide FM's spectrum is the histogram of its programme: a peak for speech, a dome for pop."""
     is_glimpse = rng.random() < 0.4  # a few milliseconds show one note, not the whole programme
-    sigma_hz = rng.uniform(7e3, 36e3)
+    is_pause = is_glimpse and rng.random() < 0.35  # little but the carrier and the stereo pilot
+    sigma_hz = rng.uniform(2e3, 9e3) if is_pause else rng.uniform(6e3, 36e3)
     exponent = np.interp(sigma_hz, [7e3, 20e3, 36e3], [1.1, 1.7, 2.6]) * rng.uniform(0.85, 1.25)
-    sigmas_hz = (sigma_hz * rng.lognormal(0, 0.25, (3, 1))).clip(6e3, 40e3)
+    sigmas_hz = (sigma_hz * rng.lognormal(0, 0.25, (3, 1))).clip(2e3, 40e3)
     swings_hz = is_glimpse * rng.uniform(0, 1.2, (3, 1)) * sigmas_hz
-    pilot, sidebands = rng.uniform(0, 0.15), (rng.random() < 0.08) * log_uniform(rng, 1e-3, 2e-2)
+    stereo = log_uniform(rng, 3e-4, 1e-2)
+    pilot, sidebands = rng.uniform(0.02, 0.1), (rng.random() < 0.08) * log_uniform(rng, 1e-3, 2e-2)
 
     def shape(offsets_hz: Array) -> Array:
         spread_hz = np.sqrt(sigmas_hz**2 - 0.6 * swings_hz**2)
         power = _bell(abs(offsets_hz) - swings_hz, spread_hz, exponent)
         power += pilot * _bell(abs(offsets_hz) - 19e3, spread_hz / 2)
-        power += 2e-3 * _bell(abs(offsets_hz) - 45e3, 18e3 + sigmas_hz / 3)  # stereo and RDS
+        power += stereo * _bell(abs(offsets_hz) - 45e3, 18e3 + sigmas_hz / 3)  # stereo and RDS
         power *= _bell(offsets_hz, 88e3, 6)
         total: Array = power + sidebands * (abs(abs(offsets_hz) - 164e3) < 35e3)  # HD Radio
         return total
@@ -155,14 +158,16 @@ def radar(rng: Generator) -> Transmitter:
             power: Array = ripple / (1 + abs(2 * position) ** (4 + 2 * softness))
         else:
             power = np.sinc(position) ** 2 / (1 + (position / softness) ** 2)
-        return power * np.exp(lean * position.clip(-2, 2))
+        power *= np.exp(lean * position.clip(-2, 2))
+        return power
 
     return Transmitter("RADAR", width_hz, 8 * width_hz, shape, 5, 1, rng.uniform(6, 12), 0.2e-6)
 
 
 def stranger(rng: Generator) -> Transmitter:
     """Anything else: carriers, voice and data channels, UMTS, noise from electronics."""
-    kind = rng.choice(["line", "voice", "data", "hump", "umts"], p=[0.35, 0.2, 0.2, 0.2, 0.05])
+    kinds = {"line": 0.3, "voice": 0.15, "data": 0.17, "hump": 0.18, "hash": 0.15, "umts": 0.05}
+    kind = rng.choice(list(kinds), p=list(kinds.values()))
     duty = rng.uniform(0.1, 1) if rng.random() < 0.3 and kind in ("voice", "data") else 1.0
     if kind in ("line", "voice"):
         width_hz = 300 if kind == "line" else rng.uniform(3e3, 12e3)
@@ -170,12 +175,17 @@ def stranger(rng: Generator) -> Transmitter:
         return Transmitter(
             UNKNOWN, width_hz, raster_hz, lambda f: _bell(f, width_hz / 4), duty=duty
         )
-    if kind == "hump":
-        width_hz, exponent = log_uniform(rng, 0.5e6, 40e6), rng.uniform(1, 2.5)
+    if kind in ("hump", "hash"):  # a switching supply's harmonics are faint, and come in rows
+        width_hz = log_uniform(rng, *((0.5e6, 40e6) if kind == "hump" else (20e3, 500e3)))
+        raster_hz, exponent = rng.uniform(1, 4) * width_hz, rng.uniform(0.8, 2.5)
         return Transmitter(
-            UNKNOWN, width_hz, 3 * width_hz, lambda f: _bell(f, width_hz / 4, exponent)
+            UNKNOWN,
+            width_hz,
+            raster_hz,
+            lambda f: _bell(f, width_hz / 4, exponent),
+            loudest_db=25 if kind == "hump" else 8,
         )
-    # Widths that no named technology has: with the same width and shape, none could tell them apart.
+    # Widths that no named technology has: of the same width and shape, it would be the same.
     spans_hz = [(6e3, 12e3), (32e3, 70e3), (330e3, 800e3), (2e6, 2.2e6), (23e6, 36e6)]
     width_hz = 3.84e6 if kind == "umts" else log_uniform(rng, *spans_hz[rng.integers(5)])
     roll_off = 0.22 if kind == "umts" else rng.uniform(0.03, 0.35)
