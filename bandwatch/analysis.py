@@ -1,11 +1,12 @@
 """The two halves of the work on a block. The command line chains them; the streams run one each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bandwatch.arrays import Floats
+from bandwatch.arrays import Floats, Samples
 from bandwatch.blocks import BlockError, FrameBlock, IqBlock
 from bandwatch.dsp.framing import cut_frames
 from bandwatch.dsp.measures import measure
@@ -21,6 +22,7 @@ from bandwatch.sweeps.features import SweepFeatures, preprocess_sweeps
 Block = IqBlock | FrameBlock | PsdBlock
 _INPUT_NAMES = {"iq": "IQ samples", "psd": "power sweeps"}
 PROBABILITIES_KEPT = 3
+MAX_FEATURE_BYTES = 2**21  # in one record; CT and STFT features are up to 64 times their frames
 
 
 @dataclass(frozen=True)
@@ -49,22 +51,32 @@ def preprocess(block: Block, model: Model) -> Sequence[Features | SweepFeatures]
             raise BlockError(
                 f"frames of {block.frame_length} samples; {model.id} takes {model.frame_length}"
             )
-        inputs = model.transform(block.samples().reshape(-1, block.frame_length))
-        return [Features(model.id, frame_emissions(block), inputs[:, None], None)]
+        frames = block.samples().reshape(-1, 1, block.frame_length)
+        return _in_records(model, frame_emissions(block), frames, None)
     framing = model.manifest.framing
     found = find_emissions(block, framing.samples_per_bandwidth)
     if not found:
         return []
-    frames = np.concatenate([cut_frames(channel.samples, framing) for _, channel in found])
-    inputs = model.transform(frames)
-    return [
-        Features(
-            model.id,
-            [emission for emission, _ in found],
-            inputs.reshape(len(found), framing.frame_count, *inputs.shape[1:]),
-            np.stack([measure(channel, block.stream.rate_hz) for _, channel in found]),
-        )
-    ]
+    return _in_records(
+        model,
+        [emission for emission, _ in found],
+        np.stack([cut_frames(channel.samples, framing) for _, channel in found]),
+        np.stack([measure(channel, block.stream.rate_hz) for _, channel in found]),
+    )
+
+
+def _in_records(
+    model: Model, emissions: list[Emission], frames: Samples, measures: Floats | None
+) -> list[Features]:
+    """Transform frames (emissions, frames, length), in groups that each fit one record."""
+    size = max(MAX_FEATURE_BYTES // (4 * frames.shape[1] * math.prod(model.feature_shape)), 1)
+    records = []
+    for group in (slice(start, start + size) for start in range(0, len(emissions), size)):
+        inputs = model.transform(frames[group].reshape(-1, model.frame_length))
+        inputs = inputs.reshape(-1, frames.shape[1], *inputs.shape[1:])
+        own_measures = None if measures is None else measures[group]
+        records.append(Features(model.id, emissions[group], inputs, own_measures))
+    return records
 
 
 def classify(
