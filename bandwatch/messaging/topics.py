@@ -19,11 +19,12 @@ class Topic:
     kept_share: float = 0.0
 
 
-IQ = Topic("iq", 10 / 16, "bandwatch-preprocess")
+IQ = Topic("iq", 8 / 16, "bandwatch-preprocess")
+PSD = Topic("psd", 2 / 16, IQ.reader)
 FEATURES = Topic("features", 2 / 16, "bandwatch-classify")
 RESULTS = Topic("results", 3 / 16, "bandwatch-history", kept_share=0.5)
 REJECTED = Topic("rejected", 1 / 16, None)
-TOPICS = (IQ, FEATURES, RESULTS, REJECTED)  # in the order of the flow
+TOPICS = (IQ, PSD, FEATURES, RESULTS, REJECTED)  # in the order of the flow
 
 
 def least_budget_bytes(partitions: int) -> int:
