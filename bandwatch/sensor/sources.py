@@ -5,13 +5,16 @@ import itertools
 import time
 import uuid
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bandwatch.blocks import FrameBlock, IqBlock, Stream, cut_blocks
 from bandwatch.errors import BandwatchError
-from bandwatch.recordings import ReaderOptions, Recording, open_recording
+from bandwatch.recordings import ReaderOptions, Recording
+from bandwatch.recordings.inputs import Input
+from bandwatch.recordings.opening import read_recording
 from bandwatch.recordings.sigmf_files import DATA_SUFFIX
+from bandwatch.sweeps.blocks import PsdBlock, PsdStream
+from bandwatch.sweeps.opening import is_sweep_log, log_blocks
 
 if TYPE_CHECKING:
     from bandwatch.simulation.live import LiveScene
@@ -19,36 +22,42 @@ if TYPE_CHECKING:
 SIMULATED = "simulated"
 SIMULATED_RATE_HZ, SIMULATED_CENTER_HZ = 2.4e6, 433.92e6
 MIN_SIMULATED_RATE_HZ = 100e3
-Blocks = Iterator[IqBlock | FrameBlock]
+Blocks = Iterator[IqBlock | FrameBlock | PsdBlock]
 
 
 def recorded_blocks(path: str, options: ReaderOptions, sensor: str, is_paced: bool) -> Blocks:
     """Opens the file at once; its errors, then and later, name it. A pipe sets its own pace."""
     try:
-        recording = open_recording(path, options)
+        source = Input(path)
+        recording = None if is_sweep_log(source, options) else read_recording(source, options)
     except (BandwatchError, OSError) as error:
         raise _about(path, error) from None
 
     def read() -> Blocks:
         try:
-            yield from recording.blocks(sensor, _stream_id(Path(path), options, recording))
+            stream_id = _stream_id(source, options, recording)
+            if recording:
+                yield from recording.blocks(sensor, stream_id)
+            else:
+                yield from log_blocks(source, PsdStream(sensor, stream_id))
         except (BandwatchError, OSError) as error:
             raise _about(path, error) from None
 
-    return paced(read()) if is_paced and recording.duration_s is not None else read()
+    return paced(read()) if is_paced and source.size else read()
 
 
 def _about(path: str, error: Exception) -> BandwatchError:
     return BandwatchError(f"{path}: {getattr(error, 'strerror', None) or error}")
 
 
-def _stream_id(path: Path, options: ReaderOptions, recording: Recording) -> str:
+def _stream_id(source: Input, options: ReaderOptions, recording: Recording | None) -> str:
     """The same for the same file read the same way, so that sending it again adds no results."""
-    if recording.duration_s is None:
+    if source.size is None:
         return uuid.uuid4().hex
+    path = source.path
     files = [file for file in (path, path.with_suffix(DATA_SUFFIX)) if file.exists()]
     versions = [(file.resolve(), file.stat().st_size, file.stat().st_ctime_ns) for file in files]
-    tunings = [(capture.rate_hz, capture.center_hz) for capture in recording.captures]
+    tunings = recording and [(capture.rate_hz, capture.center_hz) for capture in recording.captures]
     return hashlib.sha256(ascii((versions, tunings, options)).encode()).hexdigest()[:32]
 
 
@@ -69,16 +78,17 @@ def simulated_blocks(scene: "LiveScene", sensor: str, center_hz: float | None = 
 
 def first_seconds(blocks: Blocks, duration_s: float) -> Blocks:
     """The blocks that start within `duration_s`."""
-    return itertools.takewhile(
-        lambda block: block.first_sample / block.stream.rate_hz < duration_s, blocks
-    )
+    return itertools.takewhile(lambda block: block.start_s < duration_s, blocks)
 
 
-def paced(blocks: Iterable[IqBlock | FrameBlock]) -> Blocks:
+def paced(blocks: Iterable[IqBlock | FrameBlock | PsdBlock]) -> Blocks:
     """Hold each block back until a receiver would have heard its core. It catches up if late."""
-    due_s = time.monotonic()
+    started_s = due_s = time.monotonic()
     for block in blocks:
-        samples = block.core_samples if isinstance(block, IqBlock) else block.sample_count
-        due_s += samples / block.stream.rate_hz
+        if isinstance(block, PsdBlock):
+            due_s = started_s + block.times_s[-1]
+        else:
+            samples = block.core_samples if isinstance(block, IqBlock) else block.sample_count
+            due_s += samples / block.stream.rate_hz
         time.sleep(max(0, due_s - time.monotonic()))
         yield block

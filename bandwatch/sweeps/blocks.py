@@ -1,7 +1,7 @@
 """PSD blocks: a window of sweeps over a tile of frequency, with margins, able to stand alone."""
 
-import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from bandwatch.blocks import MAX_CENTER_HZ, BlockError
 from bandwatch.sweeps.sweep import MAX_BIN_HZ, MAX_LEVEL_DB, MIN_BIN_HZ
 
 MAX_BLOCK_LEVELS = 2**20
+MAX_WINDOW_SPAN_S = 7 * 86_400
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,10 @@ class PsdBlock:
             )
         if not (MIN_BIN_HZ <= self.bin_hz <= MAX_BIN_HZ and abs(self.first_hz) <= MAX_CENTER_HZ):
             raise BlockError(f"bins of {self.bin_hz:g} Hz at {self.first_hz:g} Hz are not possible")
-        if (
-            not 0 <= self.times_s[0] <= self.times_s[-1] < 2**32
-            or any(math.isnan(time_s) for time_s in self.times_s)
-            or sorted(self.times_s) != list(self.times_s)
-        ):
-            raise BlockError("the times of a PSD block's sweeps do not rise from 0")
+        first_s, last_s = self.times_s[0], self.times_s[-1]
+        is_rising = all(before <= after for before, after in pairwise((0, *self.times_s)))
+        if not (is_rising and last_s - first_s <= MAX_WINDOW_SPAN_S and last_s < 2**33):
+            raise BlockError("the times of a PSD block's sweeps must rise, by a week at most")
         if not all(0 < seam < self.bin_count for seam in self.seams):
             raise BlockError("a seam between hops lies outside its PSD block")
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandwatch.arrays import Array, Floats
+from bandwatch.blocks import BlockError
 from bandwatch.models.model import Model
+from bandwatch.results import Cut
 from bandwatch.sweeps.blocks import PsdBlock, PsdStream
 from bandwatch.sweeps.candidates import Candidates, find_candidates
 from bandwatch.sweeps.layout import CELL_COUNT, FULL_LENGTH, arrange, own_bins
@@ -42,6 +44,19 @@ class SweepFeatures:
     bands: Array  # (n,) of BAND
     inputs: Floats  # (n, 1, 1, frame_length)
     measures: Floats | None
+
+    def __post_init__(self) -> None:
+        bands = self.bands
+        if not (
+            all(np.isfinite(bands[name]).all() for name in BAND.fields or ())
+            and np.isfinite([self.first_hz, self.bin_hz]).all()
+            and self.bin_hz > 0
+            and (bands["low"] >= 0).all()
+            and (bands["low"] < bands["high"]).all()
+            and (bands["cut"] < 2 * max(Cut)).all()
+            and (abs(self.stream.start_unix_ns or 0) + abs(bands["start_s"]) * 1e9 < 2**63).all()
+        ):
+            raise BlockError("the features hold a band that no sweep could have")
 
 
 def preprocess_sweeps(block: PsdBlock, model: Model) -> list[SweepFeatures]:

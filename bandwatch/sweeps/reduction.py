@@ -15,17 +15,19 @@ USUAL_BIN_HZ = 4e3
 MIN_BINS, MAX_BINS = 128, 2**13
 
 
-def reduce_to_psd(blocks: Iterable[IqBlock | FrameBlock]) -> Iterator[PsdBlock]:
+def reduce_to_psd(blocks: Iterable[IqBlock | FrameBlock | PsdBlock]) -> Iterator[PsdBlock]:
     """One sweep for each IQ block, in dBFS a bin."""
     for stream, run in groupby(blocks, lambda block: block.stream):
         sweeps = (sweep for block in run if (sweep := _sweep_of(block)))
         yield from cut_psd_blocks(PsdStream(stream.source, stream.stream_id), sweeps)
 
 
-def _sweep_of(block: IqBlock | FrameBlock) -> Sweep | None:
+def _sweep_of(block: IqBlock | FrameBlock | PsdBlock) -> Sweep | None:
+    if not isinstance(block, IqBlock):
+        raise SweepError("--psd is for raw IQ, not for sweeps or ready-cut frames")
     stream = block.stream
-    if not isinstance(block, IqBlock) or stream.center_hz is None:
-        raise SweepError("--psd needs raw IQ whose tuned frequency is known; give --center")
+    if stream.center_hz is None:
+        raise SweepError("--psd needs the tuned frequency; give --center")
     bins = min(max(2 ** round(math.log2(stream.rate_hz / USUAL_BIN_HZ)), MIN_BINS), MAX_BINS)
     count = block.core_samples // bins
     if not count:
@@ -38,7 +40,7 @@ def _sweep_of(block: IqBlock | FrameBlock) -> Sweep | None:
     power /= bins * (window**2).sum()
     levels_db = 10 * np.log10(power, out=np.full(bins, np.nan), where=power > 0)
     return Sweep(
-        (stream.start_unix_ns or 0) / 1e9 + block.first_sample / stream.rate_hz,
+        (stream.start_unix_ns or 0) / 1e9 + block.start_s,
         stream.start_unix_ns is not None,
         stream.rate_hz / bins,
         np.array([stream.center_hz - stream.rate_hz / 2]),

@@ -16,7 +16,8 @@ app = typer.Typer()
 @app.command()
 def sensor(
     source: Annotated[
-        str, typer.Argument(help=f"A recording, - for a pipe, or `{sources.SIMULATED}`.")
+        str,
+        typer.Argument(help=f"A recording, a sweep log, - for a pipe, or `{sources.SIMULATED}`."),
     ],
     name: Annotated[str, typer.Option("--id", metavar="NAME", help="The sensor's name.")],
     fast: Annotated[bool, typer.Option("--fast", help="Do not wait for real time.")] = False,
@@ -24,6 +25,9 @@ def sensor(
     center_hz: CenterOption = None,
     sample_format: FormatOption = None,
     swap_iq: SwapIqOption = False,
+    psd: Annotated[
+        bool, typer.Option("--psd", help="Send power spectra in place of IQ, for a slow uplink.")
+    ] = False,
     seconds: Annotated[
         float | None, typer.Option(min=0.001, help="Stop after this much signal.")
     ] = None,
@@ -47,6 +51,10 @@ def sensor(
         blocks = sources.recorded_blocks(source, options, name, is_paced=not fast)
     if seconds is not None:
         blocks = sources.first_seconds(blocks, seconds)
+    if psd:
+        from bandwatch.sweeps.reduction import reduce_to_psd
+
+        blocks = reduce_to_psd(blocks)
     uplink = Uplink(load_config(config), patience, report)
     uplink.publish(with_progress(blocks, name, seconds))
     count = uplink.acknowledged_blocks
