@@ -1,7 +1,6 @@
 """Files and pipes, made alike: both show their first bytes, and are read forwards in chunks."""
 
 import io
-import os
 import stat
 import sys
 from collections.abc import Iterator
@@ -27,7 +26,7 @@ class Input:
         self.size: int | None = None  # a pipe has none
         self._pipe: IO[bytes] | None = None
         if self.is_standard_input:
-            if os.isatty(0):
+            if not sys.stdin or sys.stdin.isatty():
                 raise RecordingError("nothing is piped into standard input")
             self._pipe = sys.stdin.buffer
         elif stat.S_ISREG((status := self.path.stat()).st_mode):
@@ -57,10 +56,11 @@ class _RewoundPipe(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or self._pipe.readinto(buffer)  # type: ignore[attr-defined,no-any-return]
+        return self._head.readinto(buffer) or self._pipe.readinto(buffer)  # type: ignore[attr-defined]
 
     def close(self) -> None:
-        self._pipe.close()
+        if not sys.stdin or self._pipe is not sys.stdin.buffer:
+            self._pipe.close()
         super().close()
 
 

@@ -10,18 +10,23 @@ from bandwatch.recordings.errors import RecordingError
 from bandwatch.recordings.symptoms import find_symptom
 
 _ROW_BYTES = 48  # whole samples in every encoding
-_MIN_PROBE_BYTES, _MAX_PROBE_BYTES = 2**12, 2**18
+_MIN_PROBE_BYTES, _MAX_PROBE_BYTES = 2**11, 2**18
+_MAX_JUDGED = 3
 
 
 def checked(chunks: Iterator[bytes], encoding: Encoding, may_be_audio: bool) -> Iterator[bytes]:
-    """Pass the chunks on, but judge the first that is not silent before it goes."""
+    """Pass the chunks on, but judge the first that is not silent before it goes.
+
+    Noise on a DC offset never crosses zero, so it hides the wrong signedness until a burst comes:
+    the first chunks that reach both rails are judged too.
+    """
+    judged = 0
     for chunk in chunks:
-        if probe := _probe(chunk):
-            _check(probe, encoding, may_be_audio)
-            yield chunk
-            yield from chunks
-        else:
-            yield chunk
+        is_due = not judged or (judged < _MAX_JUDGED and _reaches_both_rails(chunk, encoding))
+        if is_due and (probe := _probe(chunk)):
+            _check(probe, encoding, may_be_audio and not judged)
+            judged += 1
+        yield chunk
 
 
 def advice(data: bytes) -> str:
@@ -40,6 +45,13 @@ def _check(probe: bytes, encoding: Encoding, may_be_audio: bool) -> None:
         raise RecordingError(
             "it is audio, not IQ: its spectrum mirrors itself; if it is IQ, give --center"
         )
+
+
+def _reaches_both_rails(data: bytes, encoding: Encoding) -> bool:
+    if encoding.kind == "f":
+        return False
+    values = encoding.components(data)
+    return bool(int(values.max()) - int(values.min()) > 0.97 * 256**values.itemsize)
 
 
 def _probe(data: bytes) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bandwatch.blocks import FORMATS, FrameBlock, IqBlock, Stream, cut_blocks
+from bandwatch.blocks import FORMATS, BlockError, FrameBlock, IqBlock, Stream, cut_blocks
 from bandwatch.recordings.encodings import Encoding
 from bandwatch.recordings.errors import RecordingError
 from bandwatch.recordings.inputs import CHUNK_BYTES, regroup
@@ -54,7 +54,11 @@ class Recording:
 
     def __post_init__(self) -> None:
         for capture in self.captures:
-            capture.stream("", "")  # refuses an absurd rate or frequency now, not mid-way
+            try:
+                capture.stream("", "")
+            except BlockError as error:
+                option = "--rate" if "rate" in str(error) else "--center"
+                raise RecordingError(f"{error}; give the right {option}") from None
 
     @property
     def sample_count(self) -> int | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from bandwatch.recordings.encodings import Encoding, find_encoding
 from bandwatch.recordings.errors import RecordingError
@@ -76,13 +76,19 @@ def _open_one(description: Description, options: ReaderOptions) -> Recording:
     origin = origin if origin <= _count(segments[0], "sample_start") else 0
     end_byte = data.size - _count(top, "trailing_bytes")
 
+    # A compressed archive can seek only by reading, so each run hands its file on to the next.
+    handed_on: list[tuple[ExitStack, IO[bytes]]] = []
+
     def read(run: _Run) -> Iterator[bytes]:
-        with archive_faults(), ExitStack() as stack:
-            file = data.open(stack)
-            for start, end in run.byte_spans:
-                file.seek(start)
-                chunks = read_chunks(file, end - start)
-                yield from first_pairs(chunks, encoding.sample_bytes, pair_count)
+        with archive_faults():
+            stack, file = handed_on.pop() if handed_on else (new := ExitStack(), data.open(new))
+            with stack:
+                for start, end in run.byte_spans:
+                    file.seek(start)
+                    chunks = read_chunks(file, end - start)
+                    yield from first_pairs(chunks, encoding.sample_bytes, pair_count)
+                if run is not runs[-1]:
+                    handed_on.append((stack.pop_all(), file))
 
     runs = _find_runs(segments, origin, stride, end_byte, rate_hz, name)
     if not runs:

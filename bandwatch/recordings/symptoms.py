@@ -36,8 +36,8 @@ def find_symptom(probe: bytes, encoding: Encoding) -> str | None:
     scaled = ((signed + 0.5) / (1 << (bits - 1))).astype(np.float32)
     if _wrap_around(scaled) or _flicker(signed, bits) or _are_clipped_at_zero(signed, scaled):
         return f"they are {'signed' if encoding.kind == 'u' else 'unsigned'}"
-    if any(_is_uniform(column, bits, tolerance=0.04) for column in signed.T):
-        return "they are evenly random, like compressed data"
+    if _are_random(signed, bits):
+        return "they are evenly random"
     return None
 
 
@@ -134,7 +134,7 @@ def _are_two_numbers(signed: Array, bits: int) -> bool:
         np.sort(np.bincount(part & ((1 << half) - 1), minlength=1 << half)) for part in (low, high)
     )
     low_spread, high_spread = _circular_spread(low, half), _circular_spread(high, half)
-    is_same_shape = np.abs(low_counts - high_counts).sum() < 0.4 * len(column)
+    is_same_shape = np.abs(low_counts - high_counts).sum() < 0.5 * len(column)
     return bool(is_same_shape) and high_spread / 2 < low_spread < high_spread * 2
 
 
@@ -155,14 +155,14 @@ def _wrap_around(scaled: Array) -> bool:
     gain = _log_innovation(segments) - _log_innovation(segments - np.sign(segments))
     votes_for = ((is_level_to_the_rail | is_faint_noise) & (gain > 0.4)).sum()
     votes_against = (gain < -0.4).sum()
-    return bool(votes_for >= max(2, len(segments) / 50) and votes_for > votes_against / 10)
+    return bool(votes_for >= max(2, (outer > 0).sum() / 50) and votes_for > votes_against / 10)
 
 
 def _flicker(signed: Array, bits: int) -> bool:
     """Noise of less than one step, with the wrong signedness, is white and at the very rails."""
     segments = _segments(signed)
     is_pinned = ((segments == -(1 << (bits - 1))) | (segments == (1 << (bits - 1)) - 1)).all(axis=1)
-    if is_pinned.mean() < 0.25:
+    if is_pinned.sum() <= len(segments) / 4:
         return False
     signs = np.sign(segments[is_pinned]).astype(np.float32).view(np.complex64)
     signs -= signs.mean(axis=1, keepdims=True)
@@ -191,6 +191,14 @@ def _are_clipped_at_zero(signed: Array, scaled: Array) -> bool:
     if len(strong) < 256 or np.abs(scaled).max() < 0.97:
         return False
     return all((np.mean(strong == rail, axis=0) > 0.08).all() for rail in (0, -1))
+
+
+def _are_random(signed: Array, bits: int) -> bool:
+    """Compressed data is uniform. So is the low half of a wider number, where that is unclipped."""
+    i, q = signed.T
+    unclipped_i = i[(q > q.min()) & (q < q.max())]
+    parts = [i, q, unclipped_i] if len(unclipped_i) > len(i) / 4 else [i, q]
+    return any(_is_uniform(part, bits, tolerance=0.04) for part in parts)
 
 
 def _is_uniform(values: Array, bits: int, tolerance: float) -> bool:

@@ -25,7 +25,7 @@ _ENCODINGS = {
 _CHUNK_HEADER = struct.Struct("<4sI")
 _CHUNK_ID = re.compile(rb"[A-Za-z_][A-Za-z0-9_ ]{3}")
 _KEPT_CHUNKS = {b"fmt ", b"ds64", b"auxi", b"kiwi"}
-_MAX_KEPT_BYTES = 2**16
+_MAX_TAG_BYTES = 128  # an ID3v1 tag, which is no chunk
 _SIZE_WRAP = 2**32
 
 
@@ -65,6 +65,8 @@ def open_wav(source: Input, options: ReaderOptions) -> Recording:
                 _read_header(samples)
             if b"kiwi" in header.chunks:
                 chunks = _kiwi_chunks(samples, header.data_bytes)
+            elif byte_count is None:
+                chunks = _piped_chunks(samples, header.data_bytes)
             else:
                 chunks = read_chunks(samples, byte_count)
             yield from first_pairs(chunks, encoding.sample_bytes, channel_count // 2)
@@ -101,7 +103,7 @@ def _read_header(file: IO[bytes]) -> _Header:
 def _take_chunk(file: IO[bytes], header: _Header, chunk_id: bytes, size: int) -> None:
     for body in read_chunks(file, size + size % 2):
         if chunk_id in _KEPT_CHUNKS:
-            header.chunks.setdefault(chunk_id, body[:_MAX_KEPT_BYTES])
+            header.chunks.setdefault(chunk_id, body)
 
 
 def _read_format(header: _Header, options: ReaderOptions) -> tuple[Encoding, int, float]:
@@ -140,7 +142,7 @@ def _measure_data(file: IO[bytes], header: _Header, file_bytes: int) -> int:
 
 def _take_trailing_chunks(file: IO[bytes], header: _Header, file_bytes: int) -> bool:
     """Whether what is left of the file is chunks, not samples."""
-    found = file.tell() + _CHUNK_HEADER.size > file_bytes
+    found = file_bytes - file.tell() <= _MAX_TAG_BYTES
     while file.tell() + _CHUNK_HEADER.size <= file_bytes:
         chunk_id, size = _CHUNK_HEADER.unpack(file.read(_CHUNK_HEADER.size))
         if not _CHUNK_ID.fullmatch(chunk_id) or size > min(file_bytes - file.tell(), 2**26):
@@ -148,6 +150,15 @@ def _take_trailing_chunks(file: IO[bytes], header: _Header, file_bytes: int) -> 
         _take_chunk(file, header, chunk_id, size)
         found = True
     return found
+
+
+def _piped_chunks(file: IO[bytes], size: int) -> Iterator[bytes]:
+    """A pipe's stated length is true only if a chunk follows it."""
+    yield from read_chunks(file, size)
+    following = file.read(_CHUNK_HEADER.size)
+    if not size or not _CHUNK_ID.fullmatch(following[:4]):
+        yield following
+        yield from read_chunks(file)
 
 
 def _kiwi_chunks(file: IO[bytes], size: int) -> Iterator[bytes]:
