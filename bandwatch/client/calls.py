@@ -30,7 +30,7 @@ _STATUS_TIMEOUT_S = 15
 def classify_blocks(config: Config, blocks: Iterable[Block]) -> Iterator[Result]:
     """Have the classify service analyse each block. Results come in the blocks' order."""
     with connect(config, "classify") as channel:
-        classify = channel.unary_unary(
+        classify: grpc.UnaryUnaryMultiCallable[bytes, pb.Results] = channel.unary_unary(
             "/bandwatch.v1.Classifier/Classify", None, pb.Results.FromString
         )
         calls: deque[grpc.Future[pb.Results]] = deque()

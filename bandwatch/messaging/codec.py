@@ -45,11 +45,11 @@ def check_sensor_name(name: str) -> None:
         )
 
 
-def _values_of(instance: Any) -> dict[str, Any]:
-    return {field.name: getattr(instance, field.name) for field in fields(instance)}
+def _values_of(instance: Any, **changes: object) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in fields(instance)} | changes
 
 
-def _values_in(message: Message) -> dict[str, Any]:
+def _values_in(message: Message, **changes: object) -> dict[str, Any]:
     """Each field's value, or None for an optional one that is absent."""
     return {
         field.name: (
@@ -58,7 +58,7 @@ def _values_in(message: Message) -> dict[str, Any]:
             else getattr(message, field.name)
         )
         for field in message.DESCRIPTOR.fields
-    }
+    } | changes
 
 
 def encode_block(block: Block) -> bytes:
@@ -84,7 +84,7 @@ def decode_block(record: bytes) -> Block:
     for name, limit in ("source", MAX_SOURCE_LENGTH), ("stream_id", MAX_STREAM_ID_LENGTH):
         if not 0 < len(getattr(stream, name)) <= limit:
             raise RecordError(f"a stream's {name} must have 1 to {limit} characters")
-    block = _BLOCK_CLASSES[kind](**_values_in(body) | {"stream": stream})
+    block = _BLOCK_CLASSES[kind](**_values_in(body, stream=stream))
     if abs(stream.start_unix_ns or 0) + block.first_sample / stream.rate_hz * 1e9 > _LAST_NS:
         raise RecordError("the block's time is more than 285 years from 1970")
     return block
@@ -95,13 +95,13 @@ def emission_message(emission: Emission) -> pb.Emission:
 
 
 def emission_from(message: pb.Emission) -> Emission:
-    return Emission(**_values_in(message) | {"cut": Cut(message.cut)})
+    return Emission(**_values_in(message, cut=Cut(message.cut)))
 
 
 def results_message(results: Iterable[Result]) -> pb.Results:
     return pb.Results(
         results=[
-            pb.Result(**_values_of(result) | {"emission": emission_message(result.emission)})
+            pb.Result(**_values_of(result, emission=emission_message(result.emission)))
             for result in results
         ]
     )
@@ -109,11 +109,5 @@ def results_message(results: Iterable[Result]) -> pb.Results:
 
 def result_from(message: pb.Result) -> Result:
     likeliest_first = sorted(message.probabilities.items(), key=lambda item: (-item[1], item[0]))
-    return Result(
-        emission_from(message.emission),
-        message.label,
-        message.family,
-        message.confidence,
-        message.model,
-        dict(likeliest_first),
-    )
+    emission = emission_from(message.emission)
+    return Result(**_values_in(message, emission=emission, probabilities=dict(likeliest_first)))

@@ -7,7 +7,6 @@ import numpy as np
 
 from bandwatch.analysis import Features
 from bandwatch.arrays import Floats
-from bandwatch.dsp.measures import MEASURE_COUNT
 from bandwatch.messaging.codec import RecordError, emission_from, emission_message, parse
 from bandwatch.models.model import Model
 from bandwatch.v1 import records_pb2 as pb
@@ -42,12 +41,10 @@ def decode_features(record: bytes) -> Features:
 
 def check_fit(features: Features, model: Model) -> None:
     """Refuse shapes that `preprocess` never makes for this model: they would stop its runtime."""
-    frame_shape = model.transform(np.ones((1, model.frame_length), np.complex64)).shape[1:]
-    if features.measures is None:
-        fits = features.inputs.shape[1:] == (1, *frame_shape)
-    else:
-        fits = features.inputs.shape[1:] == (model.manifest.framing.frame_count, *frame_shape)
-        fits &= features.measures.shape[1:] == (MEASURE_COUNT,)
+    frame_count = 1 if features.measures is None else model.manifest.framing.frame_count
+    fits = features.inputs.shape[1:] == (frame_count, *model.feature_shape)
+    if features.measures is not None and model.measure_count is not None:
+        fits &= features.measures.shape[1:] == (model.measure_count,)
     if not fits:
         raise RecordError(f"features of shape {features.inputs.shape} do not fit {model.id}")
 

@@ -1,4 +1,4 @@
-"""One faust stream from topic to topic, at least once.
+"""One faust stream from some topics to another, at least once.
 
 For each record, in this order:
 
@@ -14,7 +14,7 @@ off: they commit records whose agent raised, and records that it dropped during 
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, NoReturn
 
 import faust
@@ -23,7 +23,7 @@ from aiokafka.errors import KafkaError
 from bandwatch.blocks import BlockError
 from bandwatch.messaging import progress
 from bandwatch.messaging.budget import Budget
-from bandwatch.messaging.cluster import REQUEST_TIMEOUT_S, BrokerError, Cluster
+from bandwatch.messaging.cluster import REQUEST_TIMEOUT_S, BrokerError, Cluster, Span
 from bandwatch.messaging.codec import RecordError
 from bandwatch.messaging.topics import MAX_BATCH_BYTES, MAX_RECORD_BYTES, MIB, REJECTED, Topic
 
@@ -35,12 +35,14 @@ _STALL_CHECK_INTERVAL_S = 10
 
 class StreamRunner:
     def __init__(
-        self, cluster: Cluster, source: Topic, stage: Stage, sink: Topic, worker_id: str
+        self, cluster: Cluster, sources: Sequence[Topic], stage: Stage, sink: Topic, worker_id: str
     ) -> None:
-        self._cluster, self._source, self._stage, self._sink = cluster, source, stage, sink
+        self._cluster, self._stage, self._sink = cluster, stage, sink
+        self._sources = {source.name: source for source in sources}
+        (self._group,) = {source.reader for source in sources}
         self._worker_id = worker_id
         self._budget = Budget(cluster, sink)
-        self._next_offsets: dict[int, int] = {}  # by partition: all before it are finished
+        self._next_offsets: dict[Any, int] = {}  # by topic and partition
         self._uncommitted: dict[Any, int] = {}
         self._has_uncommitted = asyncio.Event()
         self._idle_since_s: float | None = time.monotonic()
@@ -61,7 +63,7 @@ class StreamRunner:
 
     def _build_app(self) -> Any:
         app = faust.App(
-            str(self._source.reader),
+            self._group,
             broker=[f"kafka://{server}" for server in self._cluster.servers.split(",")],
             web_enabled=False,
             topic_allow_declare=False,
@@ -89,7 +91,7 @@ class StreamRunner:
         async def relay(stream: Any) -> None:
             await self._guarded(self._relay_all(stream))
 
-        app.agent(app.topic(self._source.name, acks=False), name="relay")(relay)
+        app.agent(app.topic(*self._sources, acks=False), name="relay")(relay)
         return app
 
     async def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
@@ -117,25 +119,30 @@ class StreamRunner:
             self._idle_since_s = time.monotonic()
 
     async def _relay(self, message: Any) -> None:
-        await self._check_none_skipped(message.partition, message.offset)  # 1
+        await self._check_none_skipped(message.tp, message.offset)  # 1
         sink, outputs = self._process(message)  # 2
         for output in outputs:  # 3
             await self._send(sink, output, message.timestamp)
-        self._next_offsets[message.partition] = message.offset + 1  # 4
+        self._next_offsets[message.tp] = message.offset + 1  # 4
         self._uncommitted[message.tp] = message.offset + 1
         self._has_uncommitted.set()
         newest = self._app.monitor.tp_end_offsets.get(message.tp) or 0
         lag_records = newest - message.offset - 1
-        progress.note_finished(self._source, message.partition, lag_records, message.timestamp)
+        source = self._sources[message.topic]
+        progress.note_finished(source, message.partition, lag_records, message.timestamp)
 
-    async def _check_none_skipped(self, partition: int, offset: int) -> None:
-        if offset > self._next_offsets.get(partition, -1):
+    async def _check_none_skipped(self, tp: Any, offset: int) -> None:
+        if offset > self._next_offsets.get(tp, -1):
             # A jump is sound only if another worker or an earlier run committed what it passes.
-            span = (await asyncio.to_thread(self._cluster.spans, self._source))[partition]
+            span = await self._span(tp)
             if offset > span.next:
                 raise BrokerError(
-                    f"{self._source.name}/{partition} jumped to offset {offset} from {span.next}"
+                    f"{tp.topic}/{tp.partition} jumped to offset {offset} from {span.next}"
                 )
+
+    async def _span(self, tp: Any) -> Span:
+        spans = await asyncio.to_thread(self._cluster.spans, self._sources[tp.topic])
+        return spans[tp.partition]
 
     def _process(self, message: Any) -> tuple[Topic, list[bytes]]:
         record = message.value or b""
@@ -144,7 +151,7 @@ class StreamRunner:
             if any(len(output) > MAX_RECORD_BYTES for output in outputs):
                 raise RecordError(f"its output is over the limit of {MAX_RECORD_BYTES} bytes")
         except (BlockError, RecordError) as cause:
-            place = self._source, message.partition, message.offset
+            place = self._sources[message.topic], message.partition, message.offset
             return REJECTED, [progress.rejection(*place, record, cause)]
         return self._sink, outputs
 
@@ -158,12 +165,15 @@ class StreamRunner:
             self._budget.settle(len(record))
 
     async def _commit_and_trim(self) -> None:
+        advanced = set(self._sources)  # the last run may have died between commit and trim
         while True:
-            await asyncio.to_thread(self._cluster.trim, self._source)
+            for name in advanced:
+                await asyncio.to_thread(self._cluster.trim, self._sources[name])
             await self._has_uncommitted.wait()
             await asyncio.sleep(_COMMIT_INTERVAL_S)
             self._has_uncommitted.clear()
             offsets, self._uncommitted = self._uncommitted, {}
+            advanced = {tp.topic for tp in offsets}
             # faust's public commit knows only its own acknowledgements. This one leaves out revoked
             # partitions and may fail in a rebalance: their records are then delivered again.
             await asyncio.wait_for(self._app.consumer._commit(offsets), 3 * REQUEST_TIMEOUT_S)
@@ -178,9 +188,8 @@ class StreamRunner:
                 self._idle_since_s
                 and time.monotonic() - self._idle_since_s > _STALL_CHECK_INTERVAL_S
             ):
-                spans = await asyncio.to_thread(self._cluster.spans, self._source)
-                held = [spans[tp.partition] for tp in self._app.consumer.assignment()]
+                held = [await self._span(tp) for tp in self._app.consumer.assignment()]
                 is_starved = any(span.next < span.end for span in held)
             if is_starved and was_starved:
-                raise BrokerError(f"records wait in {self._source.name}, but none is delivered")
+                raise BrokerError("records wait in Kafka, but none is delivered")
             was_starved = is_starved

@@ -6,6 +6,9 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
+import numpy as np
+
+from bandwatch.dsp.measures import MEASURE_COUNT
 from bandwatch.models.bundle import MANIFEST, Bundle, BundleError, open_bundle, write_bundle
 from bandwatch.models.model import Model
 
@@ -49,9 +52,18 @@ def choose_bundles(names_or_dirs: Iterable[str]) -> dict[str, Bundle]:
     """The named bundle of each input kind, or else that kind's default."""
     chosen: dict[str, Bundle] = {}
     for bundle in map(open_bundle, names_or_dirs):
+        _try_out(bundle)
         kind = bundle.manifest.input_kind
         if chosen.setdefault(kind, bundle).id != bundle.id:
             raise BundleError(f"{chosen[kind].id} and {bundle.id} both take {kind}; choose one")
     return {
         kind: open_bundle(name) for kind, name in DEFAULT_MODELS.items() if kind not in chosen
     } | chosen
+
+
+def _try_out(bundle: Bundle) -> None:
+    """Raise now what would otherwise stop classify at the first emission, and at every restart."""
+    model = Model(bundle, "onnxruntime")
+    if bundle.manifest.input_kind == "iq":
+        shape = 1, bundle.manifest.framing.frame_count, *model.feature_shape
+        model.probabilities(np.zeros(shape, np.float32), np.zeros((1, MEASURE_COUNT), np.float32))

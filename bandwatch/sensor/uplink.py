@@ -75,9 +75,9 @@ class Uplink:
             self._was_connected = True
         # gRPC reads requests on a thread of its own. A queue keeps the source on ours.
         outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        acknowledgements = channel.stream_stream("/bandwatch.v1.Ingest/Publish")(
-            iter(outbox.get, None)
-        )
+        publish: grpc.StreamStreamMultiCallable[bytes, bytes]
+        publish = channel.stream_stream("/bandwatch.v1.Ingest/Publish")
+        acknowledgements = publish(iter(outbox.get, None))
         try:
             for record in self._unacknowledged:
                 outbox.put(record)

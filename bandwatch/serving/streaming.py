@@ -10,8 +10,8 @@ from bandwatch.v1 import services_pb2 as api
 
 
 def run_stream(
-    service: Service, live: dict[str, Model], source: Topic, stage: Stage, sink: Topic
+    service: Service, live: dict[str, Model], sources: list[Topic], stage: Stage, sink: Topic
 ) -> NoReturn:
     service.describe = lambda: api.Status(models={kind: model.id for kind, model in live.items()})
     service.start()
-    StreamRunner(service.cluster, source, stage, sink, service.worker_id).run(service.ready)
+    StreamRunner(service.cluster, sources, stage, sink, service.worker_id).run(service.ready)

@@ -53,7 +53,7 @@ _PROPERTIES = {
 
 
 def prepare_broker(folder: Path, port: int, controller_port: int) -> list[str]:
-    """Configure a broker in `folder`, format its storage if new, and return the command to run there."""
+    """Configure a broker in `folder`, format it if new, and return the command to run there."""
     java = [str(tools.java()), *_JAVA_OPTIONS, "-cp", f"{tools.kafka_jars()}/*"]
     folder.mkdir(parents=True, exist_ok=True)
     properties = _PROPERTIES | {

@@ -13,7 +13,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from bandwatch.client import Config, ServiceError, is_drained, list_results
+from bandwatch.client import Config, ServiceError, list_results
+from bandwatch.errors import BandwatchError
 from bandwatch.joining import join_results
 from bandwatch.output.text import printable
 from bandwatch.results import UNKNOWN, Result
@@ -29,6 +30,7 @@ SENSOR = "demo"
 _ROWS_SHOWN = 15
 _SETTLING_S = 0.5  # an emission is judged once results reach this far past its end
 _MEMORY_S = 10
+_DRAIN_S = 30
 _REFRESH_S = 0.5
 _STYLES = {"right": "green", "right family": "green", "wrong": "red", "missed": "red"}
 
@@ -95,7 +97,7 @@ def run_demo(config: Config, duration_s: float | None) -> None:
     board = Scoreboard(scene)
     query = api.Query(sensor=SENSOR, since_unix_ns=time.time_ns())
     blocks = sources.paced(sources.simulated_blocks(scene, SENSOR))
-    last_s = (duration_s or math.inf) - _SETTLING_S
+    last_s = (duration_s or math.inf) - 2 * _SETTLING_S
     sending: Future[None] = Future()
 
     def send() -> None:
@@ -107,14 +109,15 @@ def run_demo(config: Config, duration_s: float | None) -> None:
 
     Thread(target=send, daemon=True).start()
     with Live(board.table(), console=Console(), auto_refresh=False) as live:
-        is_last = False
-        while not is_last:
-            is_last = sending.done() and (
-                bool(sending.exception()) or board.judged_until_s >= last_s or is_drained(config)
-            )
+        deadline_s = math.inf
+        while board.judged_until_s < last_s and time.monotonic() < deadline_s:
+            if sending.done():
+                sending.result()
+                deadline_s = min(deadline_s, time.monotonic() + _DRAIN_S)
             time.sleep(_REFRESH_S)
             with suppress(ServiceError):  # history may be restarting; the query keeps our place
                 for page in list_results(config, query):
                     board.add(page)
             live.update(board.table(), refresh=True)
-    sending.result()
+    if board.judged_until_s < last_s:
+        raise BandwatchError("the results stopped coming; `bandwatch status` may say why")

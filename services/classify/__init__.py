@@ -38,8 +38,8 @@ def main(settings: Settings) -> NoReturn:
             return results_message(analyse(decode_block(record), live["iq"]))
 
     service = Service("classify", settings)
-    handler = grpc.unary_unary_rpc_method_handler(
+    handler: grpc.RpcMethodHandler[bytes, pb.Results] = grpc.unary_unary_rpc_method_handler(
         classify_block, None, pb.Results.SerializeToString
     )
     service.add_method("Classifier", "Classify", handler)
-    run_stream(service, live, FEATURES, stage, RESULTS)
+    run_stream(service, live, [FEATURES], stage, RESULTS)

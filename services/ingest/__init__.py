@@ -48,8 +48,8 @@ def main(settings: Settings) -> NoReturn:
         )
 
     # With no deserializer, the bytes that came in are the bytes that go to Kafka.
-    handler = grpc.stream_stream_rpc_method_handler(
-        publish, None, api.Acknowledgement.SerializeToString
+    handler: grpc.RpcMethodHandler[bytes, api.Acknowledgement] = (
+        grpc.stream_stream_rpc_method_handler(publish, None, api.Acknowledgement.SerializeToString)
     )
     service.add_method("Ingest", "Publish", handler)
     service.describe = describe

@@ -25,4 +25,4 @@ def main(settings: Settings) -> NoReturn:
         _SAMPLES.inc(block.sample_count)
         return outputs
 
-    run_stream(Service("preprocess", settings), live, IQ, stage, FEATURES)
+    run_stream(Service("preprocess", settings), live, [IQ], stage, FEATURES)
