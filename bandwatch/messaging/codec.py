@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError, Message
 from bandwatch.blocks import FrameBlock, IqBlock, Stream
 from bandwatch.errors import BandwatchError
 from bandwatch.results import Cut, Emission, Result
+from bandwatch.sweeps.blocks import PsdBlock, PsdStream
 from bandwatch.v1 import records_pb2 as pb
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ MAX_SENSOR_NAME_LENGTH, MAX_SOURCE_LENGTH, MAX_STREAM_ID_LENGTH = 64, 4096, 128
 _LAST_NS = 9 * 10**18  # a little inside int64, so that every emission's time fits too
 
 # The cases of `Block.kind`. A message's fields are named after its class's.
-_BLOCK_CLASSES: dict[str, type[Block]] = {"iq": IqBlock, "frames": FrameBlock}
+_BLOCK_CLASSES: dict[str, type[Block]] = {"iq": IqBlock, "frames": FrameBlock, "psd": PsdBlock}
 _KIND_OF = {block_class: kind for kind, block_class in _BLOCK_CLASSES.items()}
 
 M = TypeVar("M", bound=Message)
@@ -68,9 +69,12 @@ def encode_block(block: Block) -> bytes:
     stream = _values_of(values.pop("stream"))
     # A file's name need not be valid Unicode; a protobuf string must.
     stream["source"] = stream["source"].encode(errors="replace").decode()
-    body.stream.CopyFrom(pb.Stream(**stream))
+    body.stream.CopyFrom(type(body.stream)(**stream))
     for name, value in values.items():  # set in place: each constructor would copy the samples
-        setattr(body, name, value)
+        if isinstance(value, tuple):
+            getattr(body, name).extend(value)
+        else:
+            setattr(body, name, value)
     return message.SerializeToString()
 
 
@@ -80,14 +84,23 @@ def decode_block(record: bytes) -> Block:
     if kind is None:
         raise RecordError(f"the block holds none of: {', '.join(_BLOCK_CLASSES)}")
     body = getattr(message, kind)
-    stream = Stream(**_values_in(body.stream))
+    stream = (PsdStream if kind == "psd" else Stream)(**_values_in(body.stream))
+    lists = {f.name: tuple(getattr(body, f.name)) for f in body.DESCRIPTOR.fields if f.is_repeated}
     for name, limit in ("source", MAX_SOURCE_LENGTH), ("stream_id", MAX_STREAM_ID_LENGTH):
         if not 0 < len(getattr(stream, name)) <= limit:
             raise RecordError(f"a stream's {name} must have 1 to {limit} characters")
-    block = _BLOCK_CLASSES[kind](**_values_in(body, stream=stream))
-    if abs(stream.start_unix_ns or 0) + block.first_sample / stream.rate_hz * 1e9 > _LAST_NS:
+    block = _BLOCK_CLASSES[kind](**_values_in(body, stream=stream, **lists))
+    if abs(stream.start_unix_ns or 0) + block.start_s * 1e9 > _LAST_NS:
         raise RecordError("the block's time is more than 285 years from 1970")
     return block
+
+
+def psd_stream_message(stream: PsdStream) -> pb.PsdStream:
+    return pb.PsdStream(**_values_of(stream))
+
+
+def psd_stream_from(message: pb.PsdStream) -> PsdStream:
+    return PsdStream(**_values_in(message))
 
 
 def emission_message(emission: Emission) -> pb.Emission:

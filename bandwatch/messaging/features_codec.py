@@ -7,18 +7,36 @@ import numpy as np
 
 from bandwatch.analysis import Features
 from bandwatch.arrays import Floats
-from bandwatch.messaging.codec import RecordError, emission_from, emission_message, parse
+from bandwatch.messaging.codec import (
+    RecordError,
+    emission_from,
+    emission_message,
+    parse,
+    psd_stream_from,
+    psd_stream_message,
+)
 from bandwatch.models.model import Model
+from bandwatch.sweeps.features import BAND, SweepFeatures
 from bandwatch.v1 import records_pb2 as pb
 
 _MAX_DIMENSIONS = 8
 _MODEL_ID = re.compile(r".+-[0-9a-f]+")
 
 
-def encode_features(features: Features) -> bytes:
-    message = pb.Features(
-        model_id=features.model_id, emissions=map(emission_message, features.emissions)
-    )
+def encode_features(features: Features | SweepFeatures) -> bytes:
+    message = pb.Features(model_id=features.model_id)
+    if isinstance(features, Features):
+        message.emissions.extend(map(emission_message, features.emissions))
+    else:
+        message.candidates.CopyFrom(
+            pb.SweepCandidates(
+                stream=psd_stream_message(features.stream),
+                first_sweep=features.first_sweep,
+                first_hz=features.first_hz,
+                bin_hz=features.bin_hz,
+                bands=features.bands.tobytes(),
+            )
+        )
     for tensor, values in (message.inputs, features.inputs), (message.measures, features.measures):
         if values is not None:
             tensor.shape.extend(values.shape)
@@ -26,20 +44,23 @@ def encode_features(features: Features) -> bytes:
     return message.SerializeToString()
 
 
-def decode_features(record: bytes) -> Features:
+def decode_features(record: bytes) -> Features | SweepFeatures:
     message = parse(pb.Features, record)
-    count = len(message.emissions)
+    swept = message.candidates
+    count = len(swept.bands) // BAND.itemsize or len(message.emissions)
     if not _MODEL_ID.fullmatch(message.model_id):
         raise RecordError(f"{message.model_id[:80]!r} is not a model's id")
-    return Features(
-        message.model_id,
-        [emission_from(emission) for emission in message.emissions],
-        _values(message.inputs, count),
-        _values(message.measures, count) if message.HasField("measures") else None,
-    )
+    inputs = _values(message.inputs, count)
+    measures = _values(message.measures, count) if message.HasField("measures") else None
+    if len(swept.bands) < BAND.itemsize:
+        emissions = [emission_from(emission) for emission in message.emissions]
+        return Features(message.model_id, emissions, inputs, measures)
+    where = psd_stream_from(swept.stream), swept.first_sweep, swept.first_hz, swept.bin_hz
+    bands = np.frombuffer(swept.bands, BAND, count)
+    return SweepFeatures(message.model_id, *where, bands, inputs, measures)
 
 
-def check_fit(features: Features, model: Model) -> None:
+def check_fit(features: Features | SweepFeatures, model: Model) -> None:
     """Refuse shapes that `preprocess` never makes for this model: they would stop its runtime."""
     frame_count = 1 if features.measures is None else model.manifest.framing.frame_count
     fits = features.inputs.shape[1:] == (frame_count, *model.feature_shape)

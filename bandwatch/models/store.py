@@ -11,8 +11,9 @@ import numpy as np
 from bandwatch.dsp.measures import MEASURE_COUNT
 from bandwatch.models.bundle import MANIFEST, Bundle, BundleError, open_bundle, write_bundle
 from bandwatch.models.model import Model
+from bandwatch.sweeps import DEFAULT_SWEEP_MODEL
 
-DEFAULT_MODELS = {"iq": "compact"}  # by input kind
+DEFAULT_MODELS = {"iq": "compact", "psd": DEFAULT_SWEEP_MODEL}  # by input kind
 _MODELS_KEPT_LOADED = 4
 
 

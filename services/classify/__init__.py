@@ -6,7 +6,7 @@ from typing import NoReturn
 import grpc
 from prometheus_client import Counter
 
-from bandwatch.analysis import analyse, classify
+from bandwatch.analysis import analyse, classify, input_kind
 from bandwatch.messaging.codec import decode_block, results_message
 from bandwatch.messaging.features_codec import check_fit, decode_features
 from bandwatch.messaging.topics import FEATURES, RESULTS
@@ -14,6 +14,7 @@ from bandwatch.models.store import ModelStore
 from bandwatch.serving.service import Service, errors_as_status
 from bandwatch.serving.settings import Settings
 from bandwatch.serving.streaming import run_stream
+from bandwatch.sweeps.band_plan import default_band_plan
 from bandwatch.v1 import records_pb2 as pb
 
 _RESULTS = Counter("bandwatch_results", "Emissions classified", ["family"])
@@ -22,6 +23,7 @@ _RESULTS = Counter("bandwatch_results", "Emissions classified", ["family"])
 def main(settings: Settings) -> NoReturn:
     store = ModelStore(settings.model_store_dir)
     live = store.go_live(settings.model)
+    default_band_plan()  # a faulty one stops the service now, not at the first sweep
     one_request_at_a_time = threading.Lock()  # bounds memory, and leaves the stream its share
 
     def stage(record: bytes) -> list[bytes]:
@@ -35,7 +37,8 @@ def main(settings: Settings) -> NoReturn:
 
     def classify_block(record: bytes, context: grpc.ServicerContext) -> pb.Results:
         with errors_as_status(context), one_request_at_a_time:
-            return results_message(analyse(decode_block(record), live["iq"]))
+            block = decode_block(record)
+            return results_message(analyse(block, live[input_kind(block)]))
 
     service = Service("classify", settings)
     handler: grpc.RpcMethodHandler[bytes, pb.Results] = grpc.unary_unary_rpc_method_handler(

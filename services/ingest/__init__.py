@@ -8,9 +8,10 @@ from prometheus_client import Counter
 
 from bandwatch.messaging.codec import check_sensor_name, decode_block
 from bandwatch.messaging.publisher import Publisher
-from bandwatch.messaging.topics import IQ, TOPICS
+from bandwatch.messaging.topics import IQ, PSD, TOPICS
 from bandwatch.serving.service import Service, errors_as_status
 from bandwatch.serving.settings import Settings
+from bandwatch.sweeps.blocks import PsdBlock
 from bandwatch.v1 import services_pb2 as api
 
 _BLOCKS = Counter("bandwatch_ingested_blocks", "Blocks acknowledged")
@@ -20,14 +21,16 @@ _BYTES = Counter("bandwatch_ingested_bytes", "Bytes of the blocks acknowledged")
 def main(settings: Settings) -> NoReturn:
     service = Service("ingest", settings)
     cluster = service.cluster
-    publisher = Publisher(cluster, IQ)
+    of_samples, of_sweeps = Publisher(cluster, IQ), Publisher(cluster, PSD)
 
     def publish(
         records: Iterator[bytes], context: grpc.ServicerContext
     ) -> Iterator[api.Acknowledgement]:
         with errors_as_status(context):
             for count, record in enumerate(records, 1):
-                check_sensor_name(decode_block(record).stream.source)
+                block = decode_block(record)
+                check_sensor_name(block.stream.source)
+                publisher = of_sweeps if isinstance(block, PsdBlock) else of_samples
                 if not publisher.publish(record, context.is_active):
                     return
                 _BLOCKS.inc()

@@ -4,10 +4,11 @@ from typing import NoReturn
 
 from prometheus_client import Counter
 
-from bandwatch.analysis import preprocess
+from bandwatch.analysis import input_kind, preprocess
+from bandwatch.blocks import SampleRun
 from bandwatch.messaging.codec import decode_block
 from bandwatch.messaging.features_codec import encode_features
-from bandwatch.messaging.topics import FEATURES, IQ
+from bandwatch.messaging.topics import FEATURES, IQ, PSD
 from bandwatch.models.store import ModelStore
 from bandwatch.serving.service import Service
 from bandwatch.serving.settings import Settings
@@ -21,8 +22,9 @@ def main(settings: Settings) -> NoReturn:
 
     def stage(record: bytes) -> list[bytes]:
         block = decode_block(record)
-        outputs = [encode_features(features) for features in preprocess(block, live["iq"])]
-        _SAMPLES.inc(block.sample_count)
+        outputs = list(map(encode_features, preprocess(block, live[input_kind(block)])))
+        if isinstance(block, SampleRun):
+            _SAMPLES.inc(block.sample_count)
         return outputs
 
-    run_stream(Service("preprocess", settings), live, [IQ], stage, FEATURES)
+    run_stream(Service("preprocess", settings), live, [IQ, PSD], stage, FEATURES)
