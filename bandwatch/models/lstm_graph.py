@@ -10,8 +10,8 @@ from bandwatch.arrays import Array, Floats
 from bandwatch.models.graph import Graph, OnnxGraph
 from bandwatch.models.lstm_kernel import GATES, Layer, LstmStack
 
-# Multiples of every host's vector width, over the range where the kernel has been measured to win.
-UNITS = range(16, 129, 16)
+# Multiples of every host's vector width. Past 64 units ONNX Runtime is faster on a single frame.
+UNITS = (16, 32, 48, 64)
 LSTM_DEFAULTS = {
     "direction": b"forward",
     "layout": 0,

@@ -151,8 +151,7 @@ def _vector_code(write: Callable[..., None]) -> Any:
     return intrinsic(statement)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _at(context: Any, array: Any, index: Any) -> Any:
+def _type_pointer(context: Any, array: Any, index: Any) -> Any:
     """A pointer to `array[index]`, which unlike a slice costs no reference counting."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -161,6 +160,9 @@ def _at(context: Any, array: Any, index: Any) -> Any:
         return cgutils.get_item_pointer(context, builder, array, struct, position)
 
     return types.CPointer(types.float32)(array, index), generate
+
+
+_at: Any = intrinsic(_type_pointer)
 
 
 def _write_sums(

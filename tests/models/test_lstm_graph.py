@@ -73,7 +73,7 @@ def test_any_other_computation_stays_on_onnx_runtime(case):
     assert_runs_on("onnxruntime", lstm_graph(edits=DIFFERENT[case], peepholes=noise(1, 96)))
 
 
-@pytest.mark.parametrize("units", [8, 20, 256])
+@pytest.mark.parametrize("units", [8, 20, 128])
 def test_other_widths_stay_on_onnx_runtime(units):
     assert_runs_on("onnxruntime", lstm_graph(units=units))
 

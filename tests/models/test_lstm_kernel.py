@@ -53,7 +53,7 @@ def test_the_dae_matches_onnx_runtime(channels, steps):
 
 @given(
     channels=st.integers(1, 16),
-    units=st.sampled_from([16, 32, 48, 128]),
+    units=st.sampled_from([16, 32, 48, 64]),
     layers=st.integers(1, 3),
     count=st.integers(1, 55),
     steps=st.integers(1, 9),
