@@ -23,6 +23,7 @@ from bandwatch.sweeps.spectrum import NEPERS_PER_DB, Spectrum
 _NEAR, _FAR = np.linspace(0, 0.75, 22), 0.75 + np.cumsum(0.06 * 1.27 ** np.arange(11))
 CELL_EDGES = np.concatenate([-_FAR[::-1], -_NEAR[:0:-1], _NEAR, _FAR])
 _IS_OUTSIDE = abs(CELL_EDGES[:-1] + CELL_EDGES[1:]) > 1
+_FINEST_LEARNED_HZ, _MOST_SWEEPS_LEARNED = 1e3, 16  # the simulator's; beyond, nothing changes
 _FLOOR_RANK = 3  # among the cells outside the band, from the lowest
 
 
@@ -65,8 +66,8 @@ def view_candidates(spectrum: Spectrum, candidates: Candidates) -> Views:
         np.log10(width * spectrum.bin_hz / 1e6),
         np.minimum(width * spectrum.bin_hz / 4e6, 6),  # 7.6 from 9 MHz is a small step in the log
         np.log10(width),
-        np.full(len(low), np.log10(spectrum.bin_hz / 1e5)),
-        np.full(len(low), np.log10(len(spectrum.power))),
+        np.full(len(low), np.log10(max(spectrum.bin_hz, _FINEST_LEARNED_HZ) / 1e5)),
+        np.full(len(low), np.log10(min(len(spectrum.power), _MOST_SWEEPS_LEARNED))),
         np.log1p(spectrum.noise_db[low]),
         np.log1p(swing_db),
         np.log1p(burst_db),
