@@ -1,8 +1,11 @@
 """The two halves of the work on a block. The command line chains them; the streams run one each."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,8 +19,9 @@ from bandwatch.models.verdict import verdicts
 from bandwatch.results import UNKNOWN, Emission, Result
 from bandwatch.sweeps.band_plan import BandPlan, default_band_plan
 from bandwatch.sweeps.blocks import PsdBlock
-from bandwatch.sweeps.choice import choose
-from bandwatch.sweeps.features import SweepFeatures, preprocess_sweeps
+
+if TYPE_CHECKING:
+    from bandwatch.sweeps.features import SweepFeatures
 
 Block = IqBlock | FrameBlock | PsdBlock
 _INPUT_NAMES = {"iq": "IQ samples", "psd": "power sweeps"}
@@ -45,6 +49,8 @@ def preprocess(block: Block, model: Model) -> Sequence[Features | SweepFeatures]
     if model.manifest.input_kind != (kind := input_kind(block)):
         raise BlockError(f"the model {model.manifest.name} does not take {_INPUT_NAMES[kind]}")
     if isinstance(block, PsdBlock):
+        from bandwatch.sweeps.features import preprocess_sweeps  # loads Numba, which IQ never needs
+
         return preprocess_sweeps(block, model)
     if isinstance(block, FrameBlock):
         if block.frame_length != model.frame_length:
@@ -86,6 +92,8 @@ def classify(
     if isinstance(features, Features):
         probabilities = model.probabilities(features.inputs, features.measures)
         return _results(features.emissions, probabilities, model)
+    from bandwatch.sweeps.choice import choose
+
     plan = None if features.stream.ignores_band_plan else band_plan or default_band_plan()
     emissions, probabilities, is_outside = choose(features, model, plan)
     is_stray = is_outside[np.arange(len(emissions)), probabilities.argmax(axis=1)].tolist()
