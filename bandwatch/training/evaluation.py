@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-import onnx
 
-from bandwatch.models.bundle import HEAD_GRAPH, Bundle
+from bandwatch.models.bundle import Bundle
 from bandwatch.models.model import Model
 from bandwatch.training.costs import costs
-from bandwatch.training.dataset import DataSet, DataSetError
+from bandwatch.training.dataset import DataSet
 from bandwatch.training.scoring import score
 
 FORMAT_VERSION = 1
@@ -16,11 +15,6 @@ FORMAT_VERSION = 1
 
 def evaluate(bundle: Bundle, data: DataSet, split: str) -> dict[str, Any]:
     """`split` is `test` or `all`."""
-    if data.measures is not None and HEAD_GRAPH in bundle.graphs:
-        measures = onnx.load_from_string(bundle.graphs[HEAD_GRAPH]).graph.input[1]
-        taken, given = measures.type.tensor_type.shape.dim[1].dim_value, data.measures.shape[1]
-        if taken != given:
-            raise DataSetError(f"{bundle.id} takes {taken} measures; {data.name} has {given}")
     # A class that was not selected has a target of -1.
     rows = data.test if split == "test" else np.flatnonzero(data.targets >= 0)
     model = Model(bundle)

@@ -97,8 +97,11 @@ def _require_match(model: Model, data: DataSet, rows: Array) -> None:
             f"{model.id} takes {manifest.input_kind} frames of {model.frame_length}; "
             f"{data.name} has {data.input_kind} frames of {data.framing.frame_length}"
         )
-    if data.measures is not None and manifest.framing != data.framing:
-        raise DataSetError(f"{data.name} was framed for another model: {data.framing}")
+    if data.measures is not None and (
+        manifest.framing != data.framing
+        or model.measure_count not in (None, data.measures.shape[1])
+    ):
+        raise DataSetError(f"{data.name} was framed and measured for another model than {model.id}")
     if not (
         _same_names(data.labels, model.labels).any() or {*data.families} & {*manifest.families}
     ):

@@ -4,22 +4,24 @@ import re
 
 from bandwatch.results import UNKNOWN
 
-# The first match wins: QAM and PAM hold "AM".
-_PATTERNS = {
-    "OFDM": "OFDM",
+_WORDS = {
+    "OFDM": "C?OFDM",
     "QAM": "QAM|APSK",
-    "FSK": "FSK|MSK",
-    "PSK": "PSK",
-    "OOK": r"OOK|ASK|PAM\d|PULSE",
-    "FM": r"^(W|N|WB|NB)?FM\b",
-    "AM": r"^(AM|[DLSU]SB)\b",
+    "FSK": "(A|G|CP)?FSK|G?MSK",
+    "PSK": "[BDOQ]{0,2}PSK",
+    "OOK": "OOK|ASK|PAM",
+    "FM": "(W|N|WB|NB)?FM",
+    "AM": "AM|[DLSU]SB",
     "CHIRP": "CHIRP",
     "CARRIER": "CARRIER",
-    UNKNOWN: f"^{UNKNOWN}$",
+    UNKNOWN: UNKNOWN,
 }
 
 
 def family_of(label: str) -> str:
-    """A name that tells nothing, such as a device's, is a family of its own."""
-    found = (family for family, pattern in _PATTERNS.items() if re.search(pattern, label, re.I))
-    return next(found, label)
+    """By a word in it, as in QAM16 or AM-DSB. A name that tells nothing is a family of its own."""
+    for word in re.findall("[a-z]+", label, re.IGNORECASE):
+        for family, pattern in _WORDS.items():
+            if re.fullmatch(pattern, word, re.IGNORECASE):
+                return family
+    return label
