@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.transforms import Bbox
 
@@ -25,7 +27,9 @@ Colour = str | tuple[float, float, float, float]
 
 
 def draw_plot(path: Path, title: str, spectrogram: Spectrogram, digest: Digest) -> None:
-    figure = Figure(figsize=(13, 7), dpi=120, layout="constrained")
+    layout = ConstrainedLayoutEngine()
+    figure = Figure(figsize=(13, 7), dpi=120, layout=layout)
+    FigureCanvasAgg(figure)  # or each measuring of text makes, and keeps, a canvas of its own
     axes = figure.subplots()
     axes.set_title(printable(title), loc="left", parse_math=False)
     _draw_levels(figure, axes, spectrogram)
@@ -41,7 +45,7 @@ def draw_plot(path: Path, title: str, spectrogram: Spectrogram, digest: Digest) 
         )
         for text in legend.get_texts():
             text.set_parse_math(False)
-    figure.draw_without_rendering()  # settles the layout, so that captions can be measured
+    layout.execute(figure)  # now, so that captions can be measured
     _draw_captions(axes, heapq.nlargest(_MAX_CAPTIONS, boxes, key=lambda box: energy(box[0])))
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path)
@@ -59,6 +63,7 @@ def _draw_levels(figure: Figure, axes: Axes, spectrogram: Spectrogram) -> None:
         levels,
         "magma",
         aspect="auto",
+        interpolation_stage="data",  # resampling colours instead takes hundreds of megabytes
         origin="lower",
         extent=(0, columns * spectrogram.column_s, low_hz, low_hz + rate_hz),
         vmin=floor_db,
@@ -69,7 +74,9 @@ def _draw_levels(figure: Figure, axes: Axes, spectrogram: Spectrogram) -> None:
     centers_hz = spectrogram.centers_hz
     center_hz = next(iter(centers_hz)) if len(centers_hz) == 1 else None
     origin_hz = center_hz or 0.0
-    axis = axes.secondary_yaxis("left", (lambda hz: hz + origin_hz, lambda hz: hz - origin_hz))
+    axis = axes.secondary_yaxis(
+        "left", (lambda hz: np.add(hz, origin_hz), lambda hz: np.subtract(hz, origin_hz))
+    )
     axis.yaxis.set_major_formatter(lambda hz, _: format_hz(round(hz), 10))
     axis.set_ylabel("Frequency" if center_hz else "Offset from the tuned frequency")
     axes.set_yticks([])

@@ -7,7 +7,7 @@ from bandwatch.blocks import Stream
 from bandwatch.errors import BandwatchError
 
 MAX_COLUMNS = 2048
-_MIN_BINS, _MAX_BINS = 64, 1024
+_MIN_BINS, _MAX_BINS = 64, 512
 
 
 class Spectrogram:
@@ -15,7 +15,7 @@ class Spectrogram:
 
     def __init__(self, sample_count: int | None) -> None:
         # A short recording gets about as many bins as columns.
-        bins = 1 << (sample_count or _MAX_BINS**2).bit_length() // 2
+        bins = 1 << (sample_count or 2**30).bit_length() // 2
         self._bins = min(max(bins // 2, _MIN_BINS), _MAX_BINS)
         self._window = np.hanning(self._bins + 2)[1:-1].astype(np.float32)
         self._window /= self._window.sum()
@@ -58,4 +58,4 @@ class Spectrogram:
         used = np.flatnonzero(self._counts)[-1] + 1
         mean = self._power[:used] / np.maximum(self._counts[:used, None], 1)
         levels: Array = 10 * np.log10(np.fft.fftshift(mean, axes=1).T + 1e-30)
-        return levels
+        return levels.astype(np.float32)

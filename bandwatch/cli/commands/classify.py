@@ -97,9 +97,9 @@ def classify(
             else:
                 blocks = log_blocks(source, PsdStream(name, STREAM_ID, None, no_band_plan))
                 report_on_log(name, blocks, classifier, as_json, plot_path)
-        except (BrokenPipeError, *fatal_errors):
-            raise
         except (BandwatchError, OSError) as error:
+            if isinstance(error, (BrokenPipeError, *fatal_errors)):
+                raise
             report(printable(f"{name}: {_cause(error, name)}"))
             has_failed = True
     if has_failed:
