@@ -100,8 +100,7 @@ class ResultIndex:
         message = result.SerializeToString()
         band_hz: list[float | None] = [None, None]
         if emission.HasField("center_hz"):
-            middle_hz = emission.center_hz + emission.offset_hz
-            band_hz = [middle_hz + side * emission.bandwidth_hz for side in (-0.5, 0.5)]
+            band_hz = [emission.center_hz + side * emission.bandwidth_hz for side in (-0.5, 0.5)]
         texts = emission.id, emission.source, result.label.casefold(), result.family.casefold()
         unix_ns = emission.time_unix_ns if emission.HasField("time_unix_ns") else arrived_unix_ns
         # The texts are in the row and again in an index.
