@@ -56,7 +56,10 @@ class _RewoundPipe(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or self._pipe.readinto(buffer)  # type: ignore[attr-defined]
+        # Whatever has come so far: a live sweep log would take minutes to fill the buffer.
+        data = self._head.read(len(buffer)) or self._pipe.read1(len(buffer))  # type: ignore[attr-defined]
+        buffer[: len(data)] = data
+        return len(data)
 
     def close(self) -> None:
         if not sys.stdin or self._pipe is not sys.stdin.buffer:
