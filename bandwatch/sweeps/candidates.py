@@ -16,6 +16,7 @@ from bandwatch.sweeps.spectrum import Spectrum
 MAX_WIDTH_HZ = 45e6
 MIN_EDGE_DB, MIN_EDGE_SIGMAS = 1.2, 2.2
 MIN_CONTRAST_DB, MIN_CONTRAST_SIGMAS = 2.5, 4.5
+MAX_GAIN_STEP_DB = 10.0
 MAX_SCALES_WIDE = 24  # a band is at most this many times as wide as its edges are sharp
 READINGS_PER_EDGE = 3
 # Channels that lie side by side with no gap that coarse bins can show.
@@ -225,7 +226,7 @@ def _search(
                     # A hop with more gain than its neighbours looks just like an emission.
                     is_end = low == 0 or high == bins
                     is_hop = _is_at_seam(is_seam, low) and _is_at_seam(is_seam, high)
-                    if (is_hop and high - low > 3) or (is_end and contrast_db < 10):
+                    if (is_end or (is_hop and high - low > 3)) and contrast_db < MAX_GAIN_STEP_DB:
                         salience = 0.0
                     bands.append((float(low), float(high), contrast_db, salience))
         for width in flat_bins:

@@ -11,6 +11,7 @@ from bandwatch.sweeps.band_plan import BandPlan
 from bandwatch.sweeps.features import SweepFeatures
 
 MIN_UNKNOWN_SNR_DB, MIN_UNKNOWN_SALIENCE = 3.0, 2.5
+SWELL_HZ, MAX_SWELL_DB = 10e6, 10.0  # anything so wide and so low is the antenna's own response
 MIN_NAMED_SNR_DB = -1.0
 MAX_CONFIDENCE = 0.999
 SKIRT_SHARE = 0.08  # of a band's width, at each side
@@ -30,7 +31,7 @@ def choose(
         placement = plan.placement(model.labels, centers_hz)
         probabilities = plan.weigh(probabilities, placement)
     confidence = (probabilities * np.not_equal(model.labels, UNKNOWN)).max(axis=1)
-    rows = _best_reading(bands, confidence)
+    rows = _best_reading(bands, features.bin_hz, confidence)
     rows = rows[bands["is_in_core"][rows]]
     emissions = [
         _emission(features, center_hz, *band)
@@ -39,7 +40,7 @@ def choose(
     return emissions, probabilities[rows], placement[rows] < 0
 
 
-def _best_reading(bands: Array, confidence: Floats) -> Array:
+def _best_reading(bands: Array, bin_hz: float, confidence: Floats) -> Array:
     """The rows, in rising order, that explain most of the spectrum without overlapping.
 
     Named bands are worth their log odds, more so the wider they are. Bands that merely stand out
@@ -48,6 +49,7 @@ def _best_reading(bands: Array, confidence: Floats) -> Array:
     low, high = bands["low"], bands["high"]
     is_named = (confidence >= MIN_CONFIDENCE) & (bands["snr_db"] >= MIN_NAMED_SNR_DB)
     is_clear = (bands["snr_db"] >= MIN_UNKNOWN_SNR_DB) & (bands["salience"] >= MIN_UNKNOWN_SALIENCE)
+    is_clear &= ((high - low) * bin_hz < SWELL_HZ) | (bands["snr_db"] > MAX_SWELL_DB)
     sure = confidence.clip(MIN_CONFIDENCE, MAX_CONFIDENCE).astype(np.float64)
     worth = np.log(sure / (1 - sure)) * (high - low) ** WIDTH_EXPONENT
     worth = np.where(is_named, worth, 1e-9 * bands["salience"].astype(np.float64) ** 2)

@@ -89,7 +89,7 @@ def _print_table(name: str, lasting: list[Result], watched_s: float) -> None:
         table.add_row(
             format_hz(round(emission.center_hz or 0, -2)),
             format_hz(emission.bandwidth_hz, 3),
-            f"{emission.snr_db:.0f} dB",
+            f"{round(emission.snr_db)} dB",
             _clock(emission.start_s),
             "<1%" if occupancy < 0.01 else f"{occupancy:.0%}",
             printable(result.label) + ", out of band" * result.out_of_band,

@@ -17,7 +17,7 @@ def test_the_gsm_shape_is_that_of_modulated_gmsk():
     offsets_hz, power = signal.welch(
         np.exp(1j * phase), rate_hz, nperseg=256, detrend=False, return_onesided=False
     )
-    near = (-160e3 < offsets_hz) & (offsets_hz < 0)
+    near = (offsets_hz > -160e3) & (offsets_hz < 0)
     shape = np.mean([transmitters.gsm(rng).shape(offsets_hz[near]) for _ in range(20)], axis=0)
     np.testing.assert_allclose(
         10 * np.log10(shape), 10 * np.log10(power[near] / power[0]), atol=2.5

@@ -11,6 +11,7 @@ from bandwatch.sweeps.logs import read_sweeps
 from bandwatch.training.dataset import DataSetError
 from bandwatch.training.datasets import open_dataset
 from bandwatch.training.job import Job, train
+from tests.sweeps.logs import write_log
 
 
 def write_electrosense(folder, sensors):
@@ -46,14 +47,12 @@ def test_a_file_that_is_no_matrix_is_named(tmp_path):
         ("bandnet", "sweep-simulator", FULL_LENGTH),
     ],
 )
-def test_a_trained_model_takes_the_bands_of_a_log(
-    tmp_path, write_log, architecture, source, length
-):
+def test_a_trained_model_takes_the_bands_of_a_log(tmp_path, architecture, source, length):
     source = source or write_electrosense(tmp_path / "bands", 1)
     data = open_dataset(source, Framing(length), examples=300)
     job = Job(architecture, "paper", changes={"epochs": 1, "batch_size": 32})
     model = Model(train(job, data, tmp_path / "model"))
-    sweeps = read_sweeps([write_log(88, [("WFM", 90.5)]).read_bytes()])
+    sweeps = read_sweeps([write_log(tmp_path, 88, [("WFM", 90.5)]).read_bytes()])
     (features,) = preprocess(next(cut_psd_blocks(PsdStream("log", "0"), sweeps)), model)
     assert features.inputs.shape[1:] == (1, 1, length)
     probabilities = model.probabilities(features.inputs, features.measures)
