@@ -25,13 +25,10 @@ from bandwatch.recordings import ReaderOptions
 from bandwatch.recordings.inputs import Input
 from bandwatch.recordings.opening import read_recording
 from bandwatch.results import Result
-from bandwatch.sweeps import DEFAULT_SWEEP_MODEL
 from bandwatch.sweeps.band_plan import read_band_plan
 from bandwatch.sweeps.blocks import PsdBlock, PsdStream
 from bandwatch.sweeps.opening import is_sweep_log, log_blocks
 from bandwatch.sweeps.report import report_on_log
-
-DEFAULT_MODELS = {"iq": "compact", "psd": DEFAULT_SWEEP_MODEL}  # by input kind
 
 app = typer.Typer()
 
@@ -110,6 +107,7 @@ def _local(
     model_name: str | None, plan_path: Path | None
 ) -> tuple[Classifier, list[type[Exception]]]:
     from bandwatch.analysis import analyse, input_kind
+    from bandwatch.models.store import DEFAULT_MODELS
 
     named = load_model(model_name) if model_name else None
     default_for = cache(lambda kind: load_model(DEFAULT_MODELS[kind]))
