@@ -63,8 +63,10 @@ def find_backdrops(
         theirs = sum(view.energy(other) for other in others)
         if share < _MIN_SHARE or share * energy < 0.4 * theirs:
             return None
-        if box is not whole or (is_pedestal and share > 0.5):
-            return box, bottom
+        if box is not whole:
+            return box, float(np.median(floor.spectrum[box.columns]))
+        if is_pedestal and share > 0.5:
+            return box, max(bottom, top / 1000)
         return box, (1 - min(share, 0.9)) * view.energy(box) / (box.length * box.width)
 
     bursts = [
@@ -84,7 +86,9 @@ def swallows(view: Spectrogram, backdrop: Box, box: Box) -> bool:
     """Whether `box` is only a louder part of a wide signal, rather than a signal on top of it."""
     if box.shared_rows(backdrop) < box.length / 2 or box.shared_columns(backdrop) < box.width / 2:
         return False
-    return box.width > backdrop.width / 8 or view.energy(box) < 0.3 * view.energy(backdrop)
+    energy_share = view.energy(box) / view.energy(backdrop)
+    area_share = box.length * box.width / (backdrop.length * backdrop.width)
+    return energy_share < max(0.25, _STANDS_OUT / 2 * area_share)
 
 
 def _stands_out(view: Spectrogram, box: Box, level: float) -> bool:

@@ -109,8 +109,8 @@ def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth:
 
 
 def _band_above(power: Array, noise: Array) -> tuple[int, int]:
-    """The occupied band of what exceeds the noise; of everything, if next to nothing does."""
-    if power.sum() < 1.2 * noise.sum():
+    """The occupied band of what exceeds the noise; of everything, if little does."""
+    if power.sum() < 2.2 * noise.sum():
         return occupied_band(power)
     return occupied_band(power - 1.1 * noise)
 

@@ -1,20 +1,23 @@
 """The front end: from a block of samples to a channel for each transmission in it."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from bandwatch.arrays import Samples
 from bandwatch.dsp.backdrop import find_backdrops, swallows
 from bandwatch.dsp.channel import Channel, channelise
 from bandwatch.dsp.floor import estimate_floor
 from bandwatch.dsp.grouping import group_pieces
-from bandwatch.dsp.pieces import contrast, find_pieces
+from bandwatch.dsp.pieces import SKIRT_DEPTH, contrast, find_pieces
 from bandwatch.dsp.spectra import power_of
-from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, spectrogram
+from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram, spectrogram
 
 MIN_SAMPLES = 256
 MAX_EMISSIONS = 64  # in one block; the strongest are kept
 MAX_PAUSE_S = 0.02
-_SPUR_LIMIT = 75.0  # a steady line's power over the noise in one bin, below which it is a spur
+_SPUR_LIMIT = 40.0  # a steady line's power over the noise in one bin, below which it is a spur
 
 
 def detect(samples: Samples, rate_hz: float, samples_per_bandwidth: float) -> list[Channel]:
@@ -35,14 +38,33 @@ def detect(samples: Samples, rate_hz: float, samples_per_bandwidth: float) -> li
     for box in boxes[:MAX_EMISSIONS]:
         if any(swallows(view, backdrop, box) for backdrop, _ in backdrops):
             continue
-        beside = floor.spectrum[max(box.low - box.width // 2, 0) : box.high + box.width // 2]
-        under = float(floor.spectrum[box.columns].mean())
-        noise = float(max(beside.min(), under / 10) if box.width > view.bins / 5 else under)
+        noise = float(floor.spectrum[box.columns].mean())
+        if box.width > view.bins / 7:
+            box, noise = _down_its_slopes(view, box, noise)
         channel = channelise(view, box, noise, samples_per_bandwidth)
-        is_lasting = box.length > 0.9 * rows or floor.is_steady[box.columns].any()
+        is_lasting = box.length > 0.97 * rows or floor.is_steady[box.columns].any()
         if not (is_lasting and _is_spur(channel, view.bins, noise)):
             channels.append(channel)
     return sorted(channels, key=lambda channel: (channel.start, channel.offset))[:MAX_EMISSIONS]
+
+
+def _down_its_slopes(view: Spectrogram, box: Box, noise: float) -> tuple[Box, float]:
+    """A broad hump lifts the floor under itself. Widen it to where it stops falling."""
+    step = view.bins // 32
+    spectrum = uniform_filter1d(view.power[box.rows].mean(axis=0), step)
+    least = spectrum[box.columns].max() / SKIRT_DEPTH
+
+    def foot(column: int, step: int) -> int:
+        while (
+            0 <= column + step < view.bins
+            and spectrum[column] > least
+            and spectrum[column + step] < 0.8 * spectrum[column]
+        ):
+            column += step
+        return column
+
+    low, high = foot(box.low, -step), foot(box.high - 1, step)
+    return replace(box, low=low, high=high + 1), min(noise, float(spectrum[[low, high]].mean()))
 
 
 def _is_spur(channel: Channel, bins: int, noise: float) -> bool:

@@ -41,7 +41,8 @@ def estimate_floor(view: Spectrogram) -> Floor:
     ratio = np.median(heard, axis=0) / spectrum
     quiet = ratio[ratio < 2]
     spectrum *= max(float(np.median(quiet)), 1) if len(quiet) > bins // 8 else 1.2
-    is_steady = steady > 1.5 * spectrum
+    # A spur can be blotted out for a while by a loud signal, but it does not come and go.
+    is_steady = (steady > 1.5 * spectrum) & (np.maximum(heard[0], heard[-1]) > 0.5 * steady)
     faint = np.flatnonzero(is_steady & (steady < _FAINT_LINE * spectrum))
     lines = np.zeros(bins, np.float32)
     # A tone's own bins are all coherent, but only a faint tone has no louder bin beside them.

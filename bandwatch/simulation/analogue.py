@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from bandwatch.arrays import Array, Samples
+from bandwatch.arrays import Samples
 from bandwatch.simulation.shaping import (
     chance,
     filtered,
@@ -34,23 +34,23 @@ def _voices(rng: Generator, count: int, voices: int) -> Samples:
     return total
 
 
-def audio(rng: Generator, count: int, top: float, tones: bool = True) -> Samples:
+def audio(rng: Generator, count: int, top: float, voiced: bool = False) -> Samples:
     """Speech-, music- or noise-like sound up to `top`, as an analytic signal whose real part
     peaks near 1."""
-    length = max(int(count * top / _AUDIO_TOP), 256)
-    kind = rng.choice(["speech", "music", "noise", "tones"], p=[0.4, 0.25, 0.25, 0.1])
-    if kind == "tones" and tones:
+    length = max(int(count * top / _AUDIO_TOP), 128)
+    kind = rng.choice(["speech", "music", "noise", "tones"], p=[0.45, 0.3, 0.15, 0.1])
+    if kind == "tones" and not voiced:
         pitches = rng.uniform(0.1, 1, rng.integers(1, 4)) * _AUDIO_TOP
         sound = phasor(pitches[:, None] * np.arange(length)).sum(axis=0)
-    elif kind == "noise":
+    elif kind == "noise" and not voiced:
         sound = white_noise(rng, length)
     else:
         sound = _voices(rng, length, 1 if kind == "speech" else rng.integers(2, 6))
-        sound += white_noise(rng, length) * np.float32(sound.std() * log_uniform(rng, 0.02, 0.6))
+        sound += white_noise(rng, length) * np.float32(sound.std() * log_uniform(rng, 0.01, 0.5))
     corners = _AUDIO_TOP * np.r_[0, np.linspace(rng.uniform(0.02, 0.1), 0.9, 8), 1]
-    gains = rng.lognormal(0, 0.5, 8) * np.arange(1, 9) ** -rng.uniform(0, 1.3)
+    gains = rng.lognormal(0, rng.uniform(0.2, 1.2), 8) * np.arange(1, 9) ** -rng.uniform(0, 1.3)
     sound = filtered(sound, corners, np.r_[0, gains, 0])
-    if kind == "speech" or not tones or chance(rng, 0.4):
+    if chance(rng, 0.7 if kind == "speech" else 0.4):
         syllables = wander(rng, length, length / log_uniform(rng, 200, 2000) + 4)
         sound = sound * np.maximum(syllables + rng.uniform(0.5, 1.5), 0.15)
     sound = resampled(sound, count)
@@ -80,11 +80,15 @@ def narrow_fm(rng: Generator, count: int, width: float) -> Samples:
 
 def am(rng: Generator, count: int, width: float) -> Samples:
     sound = audio(rng, count, width / 2).real
+    if chance(rng, 0.5):  # broadcasters compress
+        drive = rng.uniform(0.5, 2.5)
+        sound = np.tanh(drive * sound) / np.tanh(drive)
     return np.maximum(1 + rng.uniform(0.35, 1) * sound, 0).astype(np.complex64)
 
 
 def ssb(rng: Generator, count: int, width: float) -> Samples:
-    return audio(rng, count, min(width, 0.45), tones=False)
+    # Tones or noise in one sideband would be just that: tones, or noise.
+    return audio(rng, count, min(width, 0.45), voiced=True)
 
 
 def chirp(rng: Generator, count: int, width: float) -> Samples:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing import get_context
 
@@ -14,8 +14,10 @@ from bandwatch.blocks import IqBlock, Stream
 from bandwatch.dsp.framing import Framing, cut_frames
 from bandwatch.dsp.measures import measure
 from bandwatch.emissions import find_emissions
+from bandwatch.results import UNKNOWN
 from bandwatch.simulation.labels import FAMILY_OF
-from bandwatch.simulation.matching import match
+from bandwatch.simulation.matching import sender_of
+from bandwatch.simulation.receiver import channel_filtered
 from bandwatch.simulation.scenes import Scene, random_scene
 from bandwatch.simulation.shaping import chance, log_uniform
 
@@ -40,8 +42,18 @@ def as_block(scene: Scene) -> IqBlock:
 
 def _training_scene(rng: Generator, labels: Sequence[str]) -> Scene:
     sample_count = rng.choice(list(_SCENE_SAMPLES), p=list(_SCENE_SAMPLES.values()))
-    snr_range_db = (2, 28) if chance(rng, 0.65) else (20, 50)
-    return random_scene(rng, log_uniform(rng, 8e3, 60e6), sample_count, labels, snr_range_db)
+    snr_range_db = (2, 28) if chance(rng, 0.6) else (20, 50)
+    at_bad_site = chance(rng, 0.35)
+    if chance(rng, 0.08):  # a cell that is barely heard must be told from a noisy site
+        labels = [label for label in labels if label in ("OFDM", UNKNOWN)]
+        snr_range_db, at_bad_site = (-5, 10), chance(rng, 0.6)
+    rate_hz = log_uniform(rng, 8e3, 60e6)
+    scene = random_scene(rng, rate_hz, sample_count, labels, snr_range_db, at_bad_site)
+    reach = max(abs(t.offset_hz) + 0.6 * t.bandwidth_hz for t in scene.truths) / rate_hz
+    if reach < 0.4 and chance(rng, 0.25):
+        passed = rng.uniform(max(reach, 0.24), 0.42)
+        return replace(scene, samples=channel_filtered(rng, scene.samples, passed))
+    return scene
 
 
 def _batch(
@@ -54,10 +66,10 @@ def _batch(
     while len(rows) < wanted:
         scene, number = _training_scene(rng, labels), first + len(rows)
         for emission, channel in find_emissions(as_block(scene), framing.samples_per_bandwidth):
-            if truth := match(emission, scene.truths, min_fit=0.25):
+            if label := sender_of(emission, scene.truths):
                 frames = cut_frames(channel.samples, framing)
                 measures = measure(channel, scene.rate_hz)
-                rows.append((frames, measures, truth.label, np.float32(truth.snr_db), number))
+                rows.append((frames, measures, label, np.float32(emission.snr_db), number))
     return [np.array(column) for column in zip(*rows[:wanted], strict=True)]
 
 

@@ -81,5 +81,5 @@ def _buzz(rng: Generator, count: int, width: float) -> Samples:
 
 def junk(rng: Generator, count: int, width: float) -> Samples:
     kinds = [_hiss, _crackle, _buzz, _comb, _warble]
-    shares = [0.2, 0.25, 0.55, 0, 0] if width > 0.5 else [0.3, 0.05, 0.1, 0.1, 0.45]
+    shares = [0.2, 0.25, 0.55, 0, 0] if width > 0.5 else [0.3, 0.05, 0.12, 0.03, 0.5]
     return kinds[rng.choice(len(kinds), p=shares)](rng, count, width)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bandwatch.arrays import Array, Samples
+from bandwatch.simulation.linear import pulse_shaped
 from bandwatch.simulation.shaping import blur, chance, hold, log_uniform, oscillate, phasor, wander
 
 MIN_CHIPS = 24
@@ -58,8 +59,12 @@ def ook(rng: Generator, count: int, width: float) -> Samples:
     chip_rate = _chip_rate(width / log_uniform(rng, 3, 20), count)
     pause = np.zeros(int(min(rng.integers(0, 40), 0.02 * count * chip_rate)))
     keying = hold(np.r_[1, 0, packet_chips(rng, keyed_off=True), pause], chip_rate, count)
-    leak = log_uniform(rng, 0.005, 0.12) * chance(rng, 0.2)
-    return _keyed_carrier(rng, np.maximum(keying, leak), chip_rate)
+    leak = log_uniform(rng, 0.005, 0.2) * chance(rng, 0.25)
+    samples = _keyed_carrier(rng, np.maximum(keying, leak), chip_rate)
+    if chance(rng, 0.2):  # a spurious mode of the oscillator, keyed along with it
+        beside = np.clip(width * log_uniform(rng, 0.4, 6), 0, 0.2)
+        samples *= 1 + log_uniform(rng, 0.05, 0.35) * phasor(beside * np.arange(count))
+    return samples
 
 
 def _squitters(rng: Generator, count: int) -> Samples:
@@ -81,10 +86,14 @@ def _squitters(rng: Generator, count: int) -> Samples:
 
 def ask(rng: Generator, count: int, width: float) -> Samples:
     chip_rate = _chip_rate(width / log_uniform(rng, 1.5, 6), count / 3)
-    if chance(rng, 0.25):  # a time signal: a carrier that dips now and then
+    if chance(rng, 0.35):  # a time signal: a carrier that dips now and then
         chip_rate = rng.uniform(10, 50) / count
         levels = np.where((np.arange(60) + rng.integers(10)) % 10 < rng.integers(1, 3), 0.15, 1)
-        return blur(hold(levels, chip_rate, count), 1 / width).astype(np.complex64)
+        code = hold(rng.choice([-1, 1], 512), width / rng.uniform(1, 4), count) * rng.uniform(
+            0, 0.045
+        )
+        envelope = blur(hold(levels, chip_rate, count), 1 / width)
+        return np.asarray(envelope * phasor(blur(code, 0.3 / width)), np.complex64)
     if chance(rng, 0.5):
         levels = np.linspace(rng.uniform(0, 0.3), 1, 4)[rng.integers(0, 4, 4096)]
     else:
@@ -134,6 +143,9 @@ def fsk2(rng: Generator, count: int, width: float) -> Samples:
 def fsk4(rng: Generator, count: int, width: float) -> Samples:
     index = rng.uniform(0.22, 0.4) if chance(rng, 0.5) else log_uniform(rng, 0.4, 5)
     rate = _chip_rate(width / (3 * index + 1), count / 3)
+    if index < 0.4 and chance(rng, 0.6):  # raised-cosine pulses, as in DMR and P25
+        symbols = rng.integers(0, 4, int(count * rate)) - 1.5
+        return oscillate(pulse_shaped(rng, symbols, count).real * index * rate)
     sigma = rng.uniform(0.15, 0.33) if chance(rng, 0.6) else log_uniform(rng, 0.01, 0.15)
     return _shift_keyed(rng, rng.integers(0, 4, 8192) - 1.5, rate, index, sigma, count)
 
@@ -141,9 +153,12 @@ def fsk4(rng: Generator, count: int, width: float) -> Samples:
 def gmsk(rng: Generator, count: int, width: float) -> Samples:
     """MSK and GMSK, sometimes in time slots of differing power."""
     rate = _chip_rate(width, count / 3)
+    bits = rng.integers(0, 2, (256, 156))
+    bits[rng.random(256) < rng.choice([0, 0, 0.5, 0.9])] = bits[0]  # idle slots repeat a filler
+    bits = bits.ravel()
     sigma = _gaussian_sigma_symbols(rng.uniform(0.25, 0.6)) if chance(rng, 0.8) else 0.02
-    samples = _shift_keyed(rng, rng.integers(0, 2, 32768) - 0.5, rate, 0.5, sigma, count)
-    if chance(rng, 0.3):
+    samples = _shift_keyed(rng, bits - 0.5, rate, 0.5, sigma, count)
+    if chance(rng, 0.4):
         slots = np.repeat(rng.uniform(rng.uniform(0.2, 1), 1, 8), 156)
         slots[np.arange(len(slots)) % 156 < 5] *= rng.random()
         samples *= blur(hold(slots, rate, count), 1 / rate)

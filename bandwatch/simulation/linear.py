@@ -33,22 +33,27 @@ def _pulse_response(rng: Generator, frequency_baud: Array) -> Array:
 
 
 def single_carrier(label: str, rng: Generator, count: int, width: float) -> Samples:
-    size = scipy.fft.next_fast_len(count)
-    symbol_count = min(max(int(size * width / 1.25), MIN_SYMBOLS), int(size * 0.7))
+    symbol_count = min(max(int(count * width / 1.25), MIN_SYMBOLS), int(count * 0.7))
     symbols = _points(rng, label, symbol_count)
     if chance(rng, 0.3):
         preamble = min(rng.integers(8, 64), symbol_count // 8)
         symbols[:preamble] = (-1) ** np.arange(preamble) * np.exp(0.25j * np.pi)
+    return pulse_shaped(rng, symbols, count, staggered=label == "OQPSK")
+
+
+def pulse_shaped(rng: Generator, symbols: Array, count: int, staggered: bool = False) -> Samples:
+    """Spread `symbols` over about `count` samples, with Q half a symbol late if `staggered`."""
+    size = scipy.fft.next_fast_len(count)
     bins = np.rint(scipy.fft.fftfreq(size) * size).astype(np.int64)
-    frequency_baud = (bins / symbol_count).astype(np.float32)
+    frequency_baud = (bins / len(symbols)).astype(np.float32)
     in_phase, quadrature = (
         scipy.fft.fft(part.astype(np.complex64)).take(bins, mode="wrap")
         for part in (symbols.real, 1j * symbols.imag)
     )
-    if label == "OQPSK":
+    if staggered:
         quadrature *= phasor(-frequency_baud / 2)
     spectrum = (in_phase + quadrature) * _pulse_response(rng, frequency_baud).astype(np.float32)
-    return np.asarray(scipy.fft.ifft(spectrum)[:count], np.complex64)
+    return np.asarray(scipy.fft.ifft(spectrum)[:count] * (size / len(symbols)), np.complex64)
 
 
 def _cellular_load(rng: Generator, symbols: int, carriers: int) -> Array:
@@ -59,7 +64,7 @@ def _cellular_load(rng: Generator, symbols: int, carriers: int) -> Array:
     load = log_uniform(rng, 0.01, 1) * rng.exponential(size=(shape[0], 1))
     blocks = (rng.random(shape) < load) * rng.uniform(0.5, 1.5, shape)
     amplitudes = blocks[symbol // 14, carrier // block]
-    control = (symbol % 14 == 0) & (rng.random((symbols, carriers)) < rng.uniform(0.1, 0.6))
+    control = (symbol % 14 == 0) & (rng.random((symbols, carriers)) < rng.uniform(0, 0.8))
     pilots = np.isin(symbol % 7, (0, 4)) & (carrier % rng.choice([3, 6]) == 0)
     sync = (symbol % 70 >= 68 - 4 * (symbol % 140 > 70)) & (abs(carrier - carriers // 2) < 36)
     amplitudes = np.maximum(amplitudes, (control | sync) + pilots * rng.uniform(1, 2))
@@ -71,14 +76,18 @@ def _cellular_load(rng: Generator, symbols: int, carriers: int) -> Array:
 
 def ofdm(rng: Generator, count: int, width: float) -> Samples:
     """Broadcast, packet or cellular OFDM. A width above 1 overfills the receiver's band."""
+    is_cellular = count * width > 3000 and chance(rng, 0.65 if width > 0.5 else 0.3)
     used_share = rng.uniform(0.55, 0.9)
     needed = max(int(count * width / used_share), 1500)
     size = int(2 ** rng.integers(6, max(min(np.log2(needed / 14), 11), 6) + 1))
-    carriers, prefix = int(size * used_share), size // rng.choice([4, 4, 8, 14, 14, 16])
+    if is_cellular and width > 0.5:  # a receiver sees 128 or so of its carriers a megahertz or two
+        size = rng.choice([128, 256, 256, max(size, 128)])
+    carriers = int(size * used_share)
+    prefix = size // (14 if is_cellular and chance(rng, 0.8) else rng.choice([4, 4, 8, 16]))
     symbols = needed // (size + prefix) + 1
     label = rng.choice(["BPSK", "QPSK", "QPSK", "16QAM", "64QAM"])
     cells = _points(rng, label, symbols * carriers).reshape(symbols, carriers)
-    if size >= 128 and chance(rng, 0.7 if width > 0.5 else 0.4):
+    if is_cellular:
         cells = cells * _cellular_load(rng, symbols, carriers)
     elif chance(rng, 0.5):
         cells[:, :: rng.integers(6, 15)] = rng.uniform(1, 1.4)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from bandwatch.results import Emission
+from bandwatch.results import UNKNOWN, Emission
 from bandwatch.simulation.scenes import Truth
 
 # Their power sits in a line, or in parts of their band, so a narrower find is still them.
-_UNEVEN_FAMILIES = ("OOK", "AM", "CARRIER", "OFDM", "unknown")
+_UNEVEN_FAMILIES = ("OOK", "AM", "CARRIER", "OFDM", UNKNOWN)
 
 
 def _overlap(start_a: float, length_a: float, start_b: float, length_b: float) -> float:
@@ -16,25 +16,45 @@ def _overlap(start_a: float, length_a: float, start_b: float, length_b: float) -
 def fit(emission: Emission, truth: Truth) -> float:
     """From 0 to 1: the lesser of the emission's share within the truth's time, and of how well
     their bands agree."""
-    shared_hz = _overlap(
-        emission.offset_hz - emission.bandwidth_hz / 2,
-        emission.bandwidth_hz,
-        truth.offset_hz - truth.bandwidth_hz / 2,
-        truth.bandwidth_hz,
-    )
     whole_hz = max(emission.bandwidth_hz, truth.bandwidth_hz)
     if truth.family in _UNEVEN_FAMILIES:
         whole_hz = max(emission.bandwidth_hz / 2, min(emission.bandwidth_hz, truth.bandwidth_hz))
-    return min(shared_s(emission, truth) / emission.duration_s, shared_hz / whole_hz)
+    return min(
+        shared_s(emission, truth) / emission.duration_s, _shared_hz(emission, truth) / whole_hz
+    )
 
 
 def shared_s(emission: Emission, other: Truth | Emission) -> float:
     return _overlap(emission.start_s, emission.duration_s, other.start_s, other.duration_s)
 
 
-def match(emission: Emission, truths: Iterable[Truth], min_fit: float = 0.5) -> Truth | None:
+def _shared_hz(emission: Emission, truth: Truth) -> float:
+    return _overlap(
+        emission.offset_hz - emission.bandwidth_hz / 2,
+        emission.bandwidth_hz,
+        truth.offset_hz - truth.bandwidth_hz / 2,
+        truth.bandwidth_hz,
+    )
+
+
+def sender_of(emission: Emission, truths: list[Truth]) -> str | None:
+    """The label to learn for an emission, however loosely it was boxed; None if that is unclear."""
+    inside = [t for t in truths if shared_s(emission, t) > 0 and _shared_hz(emission, t) > 0]
+    if not inside:  # a loud one is a ghost, and looks like its sender
+        return UNKNOWN if emission.snr_db < 15 else None
+    truth, *others = inside
+    is_whole = (
+        truth.family in _UNEVEN_FAMILIES or _shared_hz(emission, truth) > 0.4 * truth.bandwidth_hz
+    )
+    sent = 10 ** (truth.snr_db / 10) * truth.bandwidth_hz * shared_s(emission, truth)
+    noise = emission.bandwidth_hz * emission.duration_s
+    is_main = sent > 0.3 * noise * 10 ** (min(emission.snr_db, 5) / 10)
+    return truth.label if is_whole and is_main and not others else None
+
+
+def match(emission: Emission, truths: Iterable[Truth]) -> Truth | None:
     best = max(truths, key=lambda truth: fit(emission, truth), default=None)
-    return best if best and fit(emission, best) >= min_fit else None
+    return best if best and fit(emission, best) >= 0.5 else None
 
 
 def audit(emissions: list[Emission], truths: list[Truth]) -> tuple[list[Truth], list[Emission]]:

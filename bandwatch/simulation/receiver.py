@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bandwatch.arrays import Samples
+from bandwatch.simulation.junk import junk
 from bandwatch.simulation.shaping import chance, filtered, log_uniform, phasor, wander, white_noise
 
 _HEADROOM = 4.5  # full scale over the RMS level, when the gain is well set
@@ -40,6 +41,30 @@ def receive(rng: Generator, air: Samples, overdrive: float = 0) -> Samples:
     if gain * 128 > 1.5 and chance(rng, 0.7):
         parts = (np.minimum(np.floor(parts * 128), 127) + np.float32(0.5)) / 128
     return np.asarray(parts, np.float32).view(np.complex64)
+
+
+def bad_site(rng: Generator, count: int) -> Samples:
+    """What is heard indoors besides the receiver's own noise: a hump at 0 Hz, whistles, buzz."""
+    heard = np.zeros(count, np.complex64)
+    if chance(rng, 0.4):
+        corners = np.linspace(-0.5, 0.5, 513)
+        hump = rng.uniform(1, 6) / np.hypot(1, corners / log_uniform(rng, 0.002, 0.05))
+        heard += filtered(white_noise(rng, count), corners, hump)
+    for _ in range(rng.choice([0, 1, 2, 4])):
+        wobble = log_uniform(rng, 0.01, 3) * wander(rng, count, log_uniform(rng, 3, 300))
+        whistle = phasor(rng.uniform(-0.5, 0.5) * np.arange(count) + wobble)
+        heard += whistle * np.float32(np.sqrt(log_uniform(rng, 3000, 40_000) / count))
+    if chance(rng, 0.4):
+        buzz = junk(rng, count, 1.5)
+        heard += buzz * np.float32(log_uniform(rng, 0.3, 1.5) / buzz.std())
+    return heard
+
+
+def channel_filtered(rng: Generator, samples: Samples, passed: float) -> Samples:
+    """As saved by a program that filters or resamples: silent beyond `passed` either side of 0."""
+    corners = np.array([-0.04 - passed, -passed, passed, passed + 0.04])
+    stopped = log_uniform(rng, 1e-4, 0.03)
+    return filtered(samples, corners, np.array([stopped, 1, 1, stopped]))
 
 
 def to_cu8(samples: Samples) -> bytes:

@@ -12,13 +12,22 @@ from bandwatch.arrays import Samples
 from bandwatch.dsp.spectra import occupied_band
 from bandwatch.results import UNKNOWN
 from bandwatch.simulation.labels import FAMILY_OF
-from bandwatch.simulation.receiver import receive
+from bandwatch.simulation.receiver import bad_site, receive
 from bandwatch.simulation.shaping import chance, log_uniform, phasor
 from bandwatch.simulation.transmitters import transmit
 
 SIGNAL_LABELS = tuple(label for label in FAMILY_OF if label != UNKNOWN)
 # Each family gets a like share, but for those whose members vary most.
-_FAMILY_WEIGHTS = {"OOK": 2.0, "FSK": 2.5, "PSK": 2.0, "OFDM": 1.5, "CARRIER": 0.5, UNKNOWN: 2.0}
+_FAMILY_WEIGHTS = {
+    "OOK": 2.0,
+    "FSK": 2.5,
+    "PSK": 2.0,
+    "OFDM": 1.8,
+    "AM": 1.3,
+    "FM": 1.3,
+    "CARRIER": 0.5,
+    UNKNOWN: 1.6,
+}
 _LABEL_WEIGHTS = {"OOK": 2.0, "ASK": 0.6, "PULSE": 0.5, "2FSK": 1.7, "4FSK": 0.7, "GMSK": 0.6}
 _USABLE_BAND = 0.42  # either side of centre
 _CARRIER_WIDTH = 1 / 32  # a line has no width of its own to state an SNR in
@@ -92,7 +101,7 @@ def _free_offset(rng: Generator, width: float, taken: list[tuple[float, float]])
     """A place where a signal keeps a guard band from the (offset, width) pairs already there."""
     room = max(_USABLE_BAND - width / 2, 0)
     for attempt in range(20):
-        tuned_to = attempt == 0 and chance(rng, 0.15)
+        tuned_to = not taken and attempt == 0 and chance(rng, 0.25)
         offset = rng.normal(0, min(width, room) / 10) if tuned_to else rng.uniform(-room, room)
         if all(abs(offset - at) > 0.8 * (width + other) + 0.03 for at, other in taken):
             return offset
@@ -105,23 +114,28 @@ def random_scene(
     sample_count: int,
     labels: Sequence[str] = SIGNAL_LABELS,
     snr_range_db: tuple[float, float] = (10, 35),
+    at_bad_site: bool = False,
 ) -> Scene:
     """One to five signals, bursts or steady. One that is alone may fill the band or clip."""
-    signal_count = rng.choice([1, 2, 3, 4, 5], p=[0.45, 0.15, 0.15, 0.15, 0.1])
-    air = np.zeros(sample_count, np.complex64)
+    signal_count = rng.choice([1, 2, 3, 4, 5], p=[0.55, 0.12, 0.12, 0.11, 0.1])
+    air = bad_site(rng, sample_count) if at_bad_site else np.zeros(sample_count, np.complex64)
     truths: list[Truth] = []
     taken: list[tuple[float, float]] = []
     for _ in range(signal_count):
         label = _pick_label(rng, labels)
         width = _pick_width(rng, label, signal_count == 1, sample_count)
         shortest = min(max(250 / width, sample_count / 50), sample_count)
-        count = sample_count if chance(rng, 0.4) else int(log_uniform(rng, shortest, sample_count))
+        count = (
+            sample_count
+            if chance(rng, 0.7 if width > 0.5 else 0.4)
+            else int(log_uniform(rng, shortest, sample_count))
+        )
         start = int(rng.integers(sample_count - count + 1))
         samples, middle, width = centred_signal(rng, label, count, width)
         offset = _free_offset(rng, width, taken)
         if offset is None:
             continue
-        if abs(offset) < width / 30 and label != "CARRIER":  # tuned exactly
+        if abs(offset) < width / 15 and label != "CARRIER":  # tuned exactly
             offset = middle
         snr_db = rng.uniform(*snr_range_db)
         samples *= phasor((offset - middle) * np.arange(count) + rng.random())
@@ -132,6 +146,6 @@ def random_scene(
                 label, start / rate_hz, count / rate_hz, offset * rate_hz, width * rate_hz, snr_db
             )
         )
-    clips = signal_count == 1 and truths[0].family in ("OOK", "FSK") and truths[0].snr_db > 20
-    overdrive = log_uniform(rng, 1, 6) if clips and chance(rng, 0.5) else 0
+    clips = signal_count == 1 and truths[0].family in ("OOK", "FSK") and truths[0].snr_db > 15
+    overdrive = log_uniform(rng, 1, 6) if clips and chance(rng, 0.7) else 0
     return Scene(receive(rng, air, overdrive), rate_hz, truths)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.fft
 from numpy.random import Generator
 
-from bandwatch.arrays import Samples
+from bandwatch.arrays import Floats, Samples
 from bandwatch.results import UNKNOWN
 from bandwatch.simulation import analogue, keyed, linear
 from bandwatch.simulation.junk import junk
@@ -53,13 +53,26 @@ def transmit(rng: Generator, label: str, count: int, width: float) -> Samples:
     if chance(rng, 0.3):
         fading = np.exp(rng.uniform(0, 0.25) * wander(rng, count, log_uniform(rng, 0.5, 6)))
         samples = samples * fading.astype(np.float32)
+    if FAMILY_OF[label] in ("OOK", "FSK", "PSK", "QAM") and chance(rng, 0.25):
+        samples = samples * _packets(rng, count, width)
+    if cheap and chance(rng, 0.15):  # a weak battery sags
+        samples = samples * np.geomspace(1, rng.uniform(0.3, 1), count, dtype=np.float32)
     if chance(rng, 0.3):
         ramp = int(min(log_uniform(rng, 1, 30) / width, count / 10)) + 1
         samples[:ramp] *= np.linspace(0, 1, ramp)
     if chance(rng, 0.35):
-        samples = _with_echoes(rng, samples, width, 0.6 if label == "OFDM" else 0.25)
+        samples = _with_echoes(rng, samples, width, 0.6 if label in ("OFDM", "GMSK") else 0.25)
     samples = samples.conj() if chance(rng, 0.5) else samples
     return np.asarray(samples / np.sqrt(np.mean(np.abs(samples) ** 2)), np.complex64)
+
+
+def _packets(rng: Generator, count: int, width: float) -> Floats:
+    """An envelope of a few packets, each at its own level, with short pauses between them."""
+    packets = int(np.clip(count * width / 300, 1, rng.integers(2, 9)))
+    pause = min(log_uniform(rng, 0.0003, 0.04) * 50_000, 0.4 * count / packets)
+    packet, place = np.divmod(np.arange(count) + pause / 2, count / packets)
+    levels = rng.lognormal(0, rng.choice([0.02, 0.3]), packets + 1)[packet.astype(np.int64)]
+    return np.where(place > pause, levels, rng.choice([0, 0, 0.1])).astype(np.float32)
 
 
 def _with_echoes(rng: Generator, samples: Samples, width: float, strongest: float) -> Samples:
