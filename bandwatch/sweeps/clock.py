@@ -1,6 +1,7 @@
 """The time of each row of a CSV log, from a date spelt as the logger or a spreadsheet spelt it."""
 
 import contextlib
+import re
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
@@ -20,9 +21,11 @@ _DATE_FORMATS = ["%Y%m%d", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"] + [
 def read_date(text: str) -> set[date]:
     """Every day that `text` can mean: none, one, or two for the likes of 01/02/2024."""
     days = set()
+    if re.fullmatch(r"\d{5}", text := text.strip(' "\t')):  # a spreadsheet's count of days
+        days.add(date(1899, 12, 30) + timedelta(int(text)))
     for form in _DATE_FORMATS:
         with contextlib.suppress(ValueError):
-            days.add(datetime.strptime(text.strip(' "\t'), form).date())
+            days.add(datetime.strptime(text, form).date())
     return {day for day in days if 1970 <= day.year < 2200}
 
 

@@ -80,6 +80,8 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
     """Yield (number of the first line, lines). A last line without its newline comes alone."""
     held, number = bytearray(), 1
     for chunk in chunks:
+        if b"\n" not in chunk and chunk.count(b"\r") > 1:  # as a Mac's spreadsheet ends lines
+            chunk = chunk.replace(b"\r", b"\n")
         end = chunk.rfind(b"\n") + 1
         if end:
             text = bytes(held) + chunk[:end]

@@ -85,6 +85,8 @@ def test_stamps_are_local_or_utc_as_their_writer_has_them():
         CLEAN.replace("2024-02-01", "01-Feb-24"),
         "".join(row[:12] + "1" + row[14:20] + " PM" + row[20:] for row in rows()),
         CLEAN.replace("100000000", "1.00E+08"),
+        CLEAN.replace("2024-02-01", "45323"),
+        CLEAN.replace("\n", "\r"),
         CLEAN[:-1],
         CLEAN + CLEAN[:70],
         CLEAN + CLEAN[:15],
