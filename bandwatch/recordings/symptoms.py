@@ -49,16 +49,17 @@ def _are_wild(floats: Array) -> bool:
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if len(sizes) < 2:
         return len(nan_patterns) > 8
-    jumps = np.abs(np.diff(np.log2(sizes)))
-    return bool(
-        np.mean(sizes > 1e16) > 0.01 or np.mean(sizes < 1e-18) > 0.9 or np.mean(jumps > 4) > 0.4
-    )
+    if np.mean(sizes > 1e16) > 0.01 or np.mean(sizes < 1e-18) > 0.9:
+        return True
+    # Resampling leaves rounding errors where there were zeros; they are no jumps.
+    jumps_octaves = np.abs(np.diff(np.log2(sizes[sizes > 1e-6 * sizes.max()])))
+    return len(jumps_octaves) > 64 and bool(np.mean(jumps_octaves > 4) > 0.4)
 
 
 def _are_float_halves(floats: Array) -> bool:
     """The high half of a double reads as a number near 1, and its low half as anything at all."""
     with np.errstate(invalid="ignore"):
-        low, high = np.abs(floats[floats[:, 1] != 0]).T
+        low, high = np.abs(floats[(floats != 0).all(axis=1)]).T
         is_near_one, is_alike = (high > 0.1) & (high < 30), (low > 1e-5) & (low < 1e5)
     return len(high) > 64 and bool(is_near_one.mean() > 0.99 and is_alike.mean() < 0.8)
 

@@ -4,7 +4,7 @@ import itertools
 import numpy as np
 import pytest
 import soundfile
-from scipy.signal import butter, lfilter
+from scipy.signal import butter, lfilter, resample_poly
 
 from bandwatch.errors import BandwatchError
 from bandwatch.recordings import ReaderOptions, open_recording
@@ -62,6 +62,18 @@ def test_true_samples_are_never_refused(tmp_path, name):
     for form in DTYPES:
         path = save(tmp_path, samples, form)
         assert len(read_all(path, format=form, rate_hz=48_000)) == len(samples)
+
+
+def processed(samples):
+    yield from (samples * 1000, samples / 1000, resample_poly(samples, 3, 2))
+    yield samples * np.exp(0.7j * np.arange(len(samples)))
+    yield samples + (0.5 + 0.3j) * np.abs(samples).max()
+
+
+def test_sparse_steps_pass_as_floats(tmp_path):
+    sparse = (np.round(noise(0.25).view(float)) / 128).view(complex)
+    for changed in processed(sparse):
+        assert len(read_all(save(tmp_path, changed, "cf32"), format="cf32", rate_hz=1e6))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -152,6 +164,14 @@ def test_no_real_capture_is_refused(shared_data):
     for path, form in real_captures(shared_data):
         options = ReaderOptions(48_000, format=form if form in COMMON else None)
         assert sum(b.core_samples for b in open_recording(path, options).blocks("", "")), path
+
+
+def test_no_real_capture_is_refused_once_it_has_been_processed(shared_data, tmp_path):
+    for path, form in real_captures(shared_data):
+        options = ReaderOptions(1e5, format=form if form in COMMON else None)
+        samples = next(open_recording(path, options).blocks("", "")).samples()
+        for changed in processed(samples):
+            assert len(read_all(save(tmp_path, changed, "cf32"), format="cf32", rate_hz=1e5)), path
 
 
 def test_real_captures_are_refused_in_a_wrong_format(shared_data):
