@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 DataOption = Annotated[
-    str, Option(metavar="PATH", help="A data set's path, `simulator` or `sweep-simulator`.")
+    str, Option(metavar="PATH", help="A data set's path, simulator or sweep-simulator.")
 ]
 ClassesOption = Annotated[
     str | None,

@@ -57,4 +57,5 @@ class DataSet:
 
 def thinned(rows: Array, limit: int) -> Array:
     """At most `limit` of the rows, evenly spread."""
-    return rows[np.linspace(0, len(rows) - 1, min(limit, len(rows))).astype(int)]
+    kept: Array = rows[np.linspace(0, len(rows) - 1, min(limit, len(rows))).astype(int)]
+    return kept

@@ -36,7 +36,9 @@ class Job:
         architecture = architecture_named(self.architecture)
         recipe = {"paper": architecture.paper, "best": architecture.best}[self.recipe_name]
         if data.frames.shape[1] > 1:
-            recipe = recipe.for_emissions()
+            recipe = recipe.for_emissions(len(data.train))
+        elif self.recipe_name == "best":
+            recipe = recipe.for_small_set(len(data.train))
         return replace(recipe, **self.changes)
 
     def trainer(self, data: DataSet, state: dict[str, Any] | None = None) -> Trainer:

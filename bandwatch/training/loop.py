@@ -113,11 +113,12 @@ class Trainer:
 
     def _new_optimiser(self) -> torch.optim.AdamW:
         trained = [values for values in self.classifier.parameters() if values.requires_grad]
+        groups: list[dict[str, Any]] = [
+            {"params": [values for values in trained if values.ndim > 1]},
+            {"params": [values for values in trained if values.ndim == 1], "weight_decay": 0.0},
+        ]
         return torch.optim.AdamW(
-            [
-                {"params": [values for values in trained if values.ndim > 1]},
-                {"params": [values for values in trained if values.ndim == 1], "weight_decay": 0.0},
-            ],
+            groups,
             lr=self._rate,
             weight_decay=self.recipe.weight_decay,
             fused=True,

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 
 WARM_UP_FRACTION = 0.05
+MIN_EPOCH_STEPS = 32
+EMISSION_EPOCHS, MIN_EMISSION_STEPS = 20, 1000
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,15 @@ class Recipe:
         warmth = min(progress / WARM_UP_FRACTION, 1)
         return self.learning_rate * warmth * (1 + math.cos(math.pi * progress)) / 2
 
-    def for_emissions(self) -> "Recipe":
-        """An emission is many frames, so it takes fewer to fill a batch and fewer passes."""
-        return replace(self, epochs=min(self.epochs, 20), batch_size=max(self.batch_size // 8, 32))
+    def for_small_set(self, examples: int) -> "Recipe":
+        """Smaller batches, where the usual ones would leave an epoch only a few steps."""
+        return replace(self, batch_size=min(self.batch_size, max(examples // MIN_EPOCH_STEPS, 16)))
+
+    def for_emissions(self, examples: int) -> "Recipe":
+        """An emission is many frames, so it takes fewer to fill a batch, and fewer passes."""
+        recipe = replace(self, batch_size=max(self.batch_size // 8, 32)).for_small_set(examples)
+        enough = math.ceil(MIN_EMISSION_STEPS * recipe.batch_size / max(examples, 1))
+        return replace(recipe, epochs=min(self.epochs, max(enough, EMISSION_EPOCHS)))
 
 
 def tuned(epochs: int, learning_rate: float, batch_size: int = 512) -> Recipe:

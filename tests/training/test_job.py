@@ -130,6 +130,15 @@ def test_the_head_learns_from_measures_and_knows_a_stranger(emissions, tmp_path)
     assert {model.labels[answer] for answer in answers} == {"unknown"}
 
 
+def test_a_small_set_still_gets_enough_steps(toy, emissions):
+    job = Job("compact")
+    assert len(toy.train) // job.recipe(toy).batch_size > 20
+    recipe = job.recipe(emissions)
+    assert 900 < recipe.epochs * (len(emissions.train) // recipe.batch_size) < 1100
+    recipe = job.recipe(replace(emissions, train=np.arange(100_000)))
+    assert (recipe.epochs, recipe.batch_size) == (20, 64)
+
+
 def test_conv5_with_int8_weights_fits_in_6_mb(emissions, tmp_path):
     data = replace(emissions, train=emissions.train[:32], validation=emissions.validation[:8])
     train(Job("conv5", changes={"epochs": 1}, int8_weights=True), data, tmp_path / "model")

@@ -14,6 +14,7 @@ from bandwatch.cli.data_options import (
     SeedOption,
     WorkersOption,
 )
+from bandwatch.errors import BandwatchError
 from bandwatch.training.architectures import NAMES, architecture_named
 
 app = typer.Typer()
@@ -61,6 +62,8 @@ def train(
 
     architecture = architecture_named(arch)
     framing = bounded(Framing(architecture.frame_length or frame_length), architecture)
+    if mask is not None and not architecture.paper.mask_fraction:
+        raise BandwatchError(f"--mask is for dae; {arch} masks nothing")
     require_vacant(out)
     dataset = open_dataset(data, framing, examples=examples, seed=seed, workers=workers)
     if classes:
