@@ -82,8 +82,7 @@ class Cluster:
         with self._admin() as admin:
             existing = admin.list_topics()
             for topic in (topic for topic in TOPICS if topic.name not in existing):
-                # Retention may overshoot by a segment.
-                kept_bytes = max(0, self.budget_bytes(topic) - 2 * SEGMENT_BYTES)
+                kept_bytes = self.budget_bytes(topic) - SEGMENT_BYTES  # retention keeps one more
                 configs = {
                     "cleanup.policy": "delete",
                     "retention.ms": -1,

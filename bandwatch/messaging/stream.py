@@ -30,6 +30,7 @@ from bandwatch.messaging.topics import MAX_BATCH_BYTES, MAX_RECORD_BYTES, MIB, R
 Stage = Callable[[bytes], list[bytes]]
 
 _COMMIT_INTERVAL_S = 0.5
+_PREFETCH_BACKOFF_S = 10
 _STALL_CHECK_INTERVAL_S = 10
 
 
@@ -104,6 +105,9 @@ class StreamRunner:
 
     async def _work(self, on_ready: Callable[[], None]) -> None:
         async def on_assigned(*_: object, **__: object) -> None:
+            # While fetched records wait, aiokafka soon polls the idle partitions alone, and that
+            # poll holds up the busy ones for its 1.5 s. faust has no setting for either.
+            self._app.consumer._thread._consumer._fetcher._prefetch_backoff = _PREFETCH_BACKOFF_S
             progress.forget_lag()
             on_ready()
 

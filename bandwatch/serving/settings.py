@@ -1,6 +1,7 @@
 """A service's settings, each from the environment variable BANDWATCH_<NAME>."""
 
 import ipaddress
+import json
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -41,8 +42,10 @@ class Settings(BaseSettings):
 
     @field_validator("model", mode="before")
     @classmethod
-    def _split_like_path(cls, value: object) -> object:
-        return value.split(":") if isinstance(value, str) else value
+    def _one_or_a_json_list(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return json.loads(value) if value.startswith("[") else [value]
 
     @field_validator("kafka")
     @classmethod

@@ -2,7 +2,7 @@
 
 import fcntl
 import http.client
-import os
+import json
 import signal
 import sys
 import threading
@@ -123,7 +123,7 @@ class LocalStack:
             "port": self.ports[name],
             "metrics_port": self.metrics_ports[name],
             "data_dir": self.data_dir,
-            "model": os.pathsep.join(self._settings.model),
+            "model": json.dumps(self._settings.model),
             "worker_id": "local",
         }
         return {f"BANDWATCH_{key.upper()}": str(value) for key, value in values.items()}
