@@ -1,0 +1,111 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from bandwatch.history.index import HistoryError, ResultIndex
+from bandwatch.v1 import records_pb2 as pb
+from bandwatch.v1 import services_pb2 as api
+
+MIB = 2**20
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "history.sqlite"
+
+
+@pytest.fixture
+def index(path):
+    with closing(ResultIndex(path, MIB, MIB)) as index:
+        yield index
+
+
+def result(name, label="2FSK", family="FSK", source="roof", **emission):
+    emission = pb.Emission(id=str(name), source=source, bandwidth_hz=20e3, **emission)
+    return pb.Result(emission=emission, label=label, family=family)
+
+
+def add(index, *results, arrived_unix_ns=500):
+    index.add([(one, arrived_unix_ns) for one in results], "topic", {0: 7})
+
+
+def ids(index, **query):
+    return [found.emission.id for found in index.page(api.Query(**query)).results]
+
+
+def test_the_first_result_of_an_id_wins(index):
+    add(index, result("a", "OOK", excerpt=b"first"), result("a"))
+    add(index, result("a", excerpt=b"second"))
+    assert ids(index) == ["a"]
+    assert (index.get("a").label, index.get("a").emission.excerpt) == ("OOK", b"first")
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ({}, "abc"),
+        ({"sensor": "shed"}, "b"),
+        ({"sensor": "' OR 1=1 --"}, ""),
+        ({"label": "2fsk"}, "ac"),
+        ({"label": "PSK"}, "b"),
+        ({"low_hz": 433.009e6, "high_hz": 434e6}, "a"),
+        ({"low_hz": 433.011e6, "high_hz": 434e6}, ""),
+        ({"low_hz": 0, "high_hz": 1e12}, "ab"),
+        ({"since_unix_ns": 200}, "bc"),
+        ({"until_unix_ns": 200}, "ab"),
+        ({"since_unix_ns": 400, "label": "FSK"}, "c"),
+    ],
+)
+def test_filters(index, query, expected):
+    add(
+        index,
+        result("a", center_hz=433e6, offset_hz=300e3, time_unix_ns=100),
+        result("b", "QPSK", "PSK", "shed", center_hz=868e6, time_unix_ns=200),
+        result("c"),
+    )
+    assert ids(index, **query) == list(expected)
+
+
+def test_pages_give_each_result_once_and_then_only_what_is_new(index):
+    add(index, *map(result, range(25)))
+    pages = [index.page(api.Query(limit=10))]
+    while pages[-1].more:
+        pages.append(index.page(api.Query(limit=10, after=pages[-1].cursor)))
+    assert [int(one.emission.id) for page in pages for one in page.results] == list(range(25))
+    assert not index.wait_for_news(pages[-1].cursor, 0)
+    add(index, result("new"))
+    assert index.wait_for_news(pages[-1].cursor, 0)
+    assert ids(index, after=pages[-1].cursor) == ["new"]
+
+
+@pytest.mark.parametrize("excerpt_bytes", [256, 2100, 9216])
+def test_the_oldest_go_at_the_budget_and_excerpts_go_first(path, excerpt_bytes):
+    with closing(ResultIndex(path, MIB, MIB // 2)) as index:
+        for start in range(0, 12_000, 20):
+            names = (f"{number:016}" for number in range(start, start + 20))
+            add(index, *(result(name, excerpt=bytes(excerpt_bytes)) for name in names))
+        oldest = ids(index)[0]
+        assert 0 < int(oldest) < 10_000
+        assert not index.get(oldest).emission.excerpt
+        assert len(index.get(f"{11_999:016}").emission.excerpt) == excerpt_bytes
+    assert path.stat().st_size < 1.5 * MIB * 1.15
+
+
+def test_offsets_survive_and_belong_to_one_topic(index, path):
+    add(index, result("a"))
+    with closing(ResultIndex(path, MIB, MIB)) as again:
+        assert ids(again) == ["a"]
+        assert again.next_offsets("topic") == {0: 7}
+        assert again.next_offsets("a topic made anew") == {}
+
+
+def test_a_newer_or_damaged_file_is_refused_and_left_alone(path):
+    with closing(sqlite3.connect(path)) as newer:
+        newer.execute("PRAGMA user_version = 2")
+    with pytest.raises(HistoryError, match="version 2"):
+        ResultIndex(path, MIB, MIB)
+    path.write_text("someone's notes" * 100)
+    with pytest.raises(HistoryError, match="move it away"):
+        ResultIndex(path, MIB, MIB)
+    assert path.read_text() == "someone's notes" * 100

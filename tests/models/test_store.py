@@ -1,0 +1,44 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from bandwatch.models import store
+from bandwatch.models.bundle import BundleError, new_bundle, open_bundle
+from bandwatch.models.store import ModelStore, choose_bundles
+
+
+def test_many_workers_may_add_one_bundle(tmp_path):
+    bundle = open_bundle("compact")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: ModelStore(tmp_path).add(bundle), range(8)))
+    assert [folder.name for folder in tmp_path.iterdir()] == [bundle.id]
+    assert ModelStore(tmp_path).load(bundle.id).manifest == bundle.manifest
+
+
+def test_a_model_s_name_is_never_a_path(tmp_path):
+    shipped = open_bundle("compact")
+    bundle = new_bundle(replace(shipped.manifest, name="../up"), shipped.graphs)
+    ModelStore(tmp_path / "store").add(bundle)
+    assert [path.name for path in tmp_path.iterdir()] == ["store"]
+    assert ModelStore(tmp_path / "store").load(bundle.id).id == bundle.id
+
+
+def test_an_earlier_live_model_stays_loadable(tmp_path):
+    earlier = ModelStore(tmp_path).go_live([])["iq"]
+    later = ModelStore(tmp_path)
+    assert later.go_live(["dae"])["iq"].id != earlier.id
+    assert later.load(earlier.id).labels == earlier.labels
+    with pytest.raises(BundleError, match="has no model"):
+        later.load("other-00000000")
+
+
+def test_two_models_of_one_kind_are_refused():
+    with pytest.raises(BundleError, match="both take iq"):
+        choose_bundles(["compact", "dae"])
+
+
+def test_a_model_made_for_another_front_end_never_goes_live(monkeypatch):
+    monkeypatch.setattr(store, "MEASURE_COUNT", store.MEASURE_COUNT + 1)
+    with pytest.raises(BundleError, match="train it again"):
+        choose_bundles(["compact"])

@@ -1,0 +1,254 @@
+"""Whatever goes wrong, every acknowledged block's results appear, once each."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka.admin import ConfigResource
+
+from bandwatch.analysis import preprocess
+from bandwatch.blocks import MAX_BLOCK_SAMPLES, IqBlock, Stream
+from bandwatch.client import Config, is_drained, service_status
+from bandwatch.client.config import SERVICES
+from bandwatch.messaging.features_codec import encode_features
+from bandwatch.messaging.publisher import Publisher
+from bandwatch.messaging.topics import (
+    FEATURES,
+    IQ,
+    MAX_BATCH_BYTES,
+    REJECTED,
+    RESULTS,
+    SEGMENT_BYTES,
+)
+from bandwatch.models.bundle import new_bundle, write_bundle
+from bandwatch.sensor.uplink import Uplink
+from bandwatch.stack.ports import HOST, claim_port
+from bandwatch.v1 import records_pb2 as pb
+from tests.pipeline.helpers import (
+    assert_all_arrive_once,
+    bandwatch,
+    burst_blocks,
+    new_name,
+    printed_results,
+    wait_until,
+)
+
+
+@contextmanager
+def by_hand(stack, name, *command, **settings):
+    """A service outside the stack's care, with the stack's settings but for `settings`."""
+    changes = {f"BANDWATCH_{key.upper()}": str(value) for key, value in settings.items()}
+    with subprocess.Popen(
+        [sys.executable, "-m", *(command or ("bandwatch", "serve", name))],
+        env=os.environ | stack.service_environment(name) | changes,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("victim", [*SERVICES, "kafka"])
+def test_sigkill_mid_stream_loses_nothing(stack, model, victim):
+    blocks = burst_blocks(new_name(), 60)
+    child = stack.children[victim]
+    exits = child.exits
+
+    def killing_half_way():
+        for index, block in enumerate(blocks):
+            if index == 30:
+                child.send_signal(signal.SIGKILL)
+            yield block
+
+    uplink = Uplink(stack.config)
+    uplink.publish(killing_half_way())
+    assert uplink.acknowledged_blocks == len(blocks)
+    assert_all_arrive_once(stack, blocks, model)
+    assert child.exits > exits
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "fault", "last_words"),
+    [
+        ("preprocess", IQ, "raise", "the stage broke"),
+        ("classify", FEATURES, "raise", "the stage broke"),
+        ("preprocess", IQ, "skip", "jumped to offset"),
+    ],
+)
+def test_a_worker_that_goes_wrong_stops_without_committing(
+    stack, cluster, model, name, source, fault, last_words
+):
+    blocks = burst_blocks(new_name(), 24)
+    stack.stop(name)
+    Uplink(stack.config).publish(blocks)
+    with by_hand(stack, name, "tests.pipeline.faulty_service", name, fault) as worker:
+        assert last_words in worker.communicate(timeout=120)[1]
+    assert worker.returncode == 1
+    assert cluster.waiting(source) > 0
+    stack.start(name)
+    assert_all_arrive_once(stack, blocks, model)
+
+
+@contextmanager
+def refusing_records(stack, topic):
+    with closing(KafkaAdminClient(bootstrap_servers=stack.config.address("kafka"))) as admin:
+
+        def limit(size):
+            admin.alter_configs([ConfigResource("TOPIC", topic.name, {"max.message.bytes": size})])
+
+        limit("100")
+        try:
+            time.sleep(0.5)  # the broker applies it soon after it answers
+            yield
+        finally:
+            limit(str(MAX_BATCH_BYTES))
+
+
+@pytest.mark.parametrize(("name", "sink"), [("preprocess", FEATURES), ("classify", RESULTS)])
+def test_a_send_that_the_broker_refuses_is_not_committed(stack, model, name, sink):
+    blocks = burst_blocks(new_name(), 12)
+    child = stack.children[name]
+    exits = child.exits
+    with refusing_records(stack, sink):
+        Uplink(stack.config).publish(blocks)
+        wait_until(lambda: child.exits > exits)
+        assert "MessageSizeTooLarge" in child.log.read_text()
+    assert_all_arrive_once(stack, blocks, model)
+
+
+def test_ingest_acknowledges_nothing_that_the_broker_refuses(stack, model):
+    blocks = burst_blocks(new_name(), 12)
+    news = []
+    uplink = Uplink(stack.config, notify=news.append)
+    with ThreadPoolExecutor() as pool:
+        with refusing_records(stack, IQ):
+            sending = pool.submit(uplink.publish, blocks)
+            wait_until(lambda: news)
+            assert "Kafka did not take the record" in news[0]
+            assert uplink.acknowledged_blocks == 0
+        sending.result()
+    assert_all_arrive_once(stack, blocks, model)
+
+
+def test_a_second_worker_joins_and_dies_under_load(stack, model):
+    blocks = burst_blocks(new_name(), 150)
+    with ExitStack() as held:
+        port, metrics_port = claim_port(7500, held), claim_port(7501, held)
+        settings = {"port": port, "metrics_port": metrics_port, "worker_id": "second"}
+        second = held.enter_context(by_hand(stack, "preprocess", **settings))
+        its_config = Config({"preprocess": f"{HOST}:{port}"})
+
+        def source():
+            for block in blocks[:100]:
+                if service_status(its_config, "preprocess").problem:
+                    time.sleep(0.1)
+                yield block
+            wait_until(lambda: not service_status(its_config, "preprocess").problem)
+            yield from blocks[100:130]
+            second.kill()
+            yield from blocks[130:]
+
+        Uplink(stack.config).publish(source())
+    assert_all_arrive_once(stack, blocks, model)
+
+
+def test_poison_goes_to_rejected_and_the_stream_goes_on(stack, cluster, model):
+    blocks = burst_blocks(new_name(), 4)
+    (features,) = preprocess(blocks[0], model)
+    poison = [
+        (IQ, b"\xff not protobuf"),
+        (IQ, b""),
+        (FEATURES, b"\xff\xff"),
+        (FEATURES, encode_features(replace(features, inputs=features.inputs[..., :5]))),
+        (FEATURES, encode_features(replace(features, inputs=features.inputs * np.nan))),
+        (RESULTS, b"\xfe"),
+    ]
+    exits = {name: child.exits for name, child in stack.children.items()}
+    with closing(
+        KafkaConsumer(bootstrap_servers=cluster.servers, consumer_timeout_ms=60_000)
+    ) as reader:
+        reader.assign([TopicPartition(REJECTED.name, 0)])
+        reader.seek(TopicPartition(REJECTED.name, 0), cluster.spans(REJECTED)[0].end)
+        for topic, record in poison:
+            with closing(Publisher(cluster, topic)) as publisher:
+                publisher.publish(record)
+        Uplink(stack.config).publish(blocks)
+        rejected = [pb.Rejected.FromString(next(reader).value) for _ in poison]
+    assert {(r.topic, r.record) for r in rejected} == {(t.name, record) for t, record in poison}
+    assert all(r.reason for r in rejected)
+    assert_all_arrive_once(stack, blocks, model)
+    assert exits == {name: child.exits for name, child in stack.children.items()}
+
+
+def test_ingest_pushes_back_at_the_budget_and_deletes_nothing_unprocessed(stack, cluster):
+    stream = Stream(new_name(), "s", "cf32", 2.4e6)
+    largest = IqBlock(stream, 0, bytes(8 * MAX_BLOCK_SAMPLES), 0, MAX_BLOCK_SAMPLES)
+    budget, size = cluster.budget_bytes(IQ), len(largest.data)
+    count = budget // size + 5
+    wait_until(lambda: is_drained(stack.config))
+    stack.stop("preprocess")
+    health = bandwatch("status", config=stack.config_path, status=1)
+    assert "cannot reach preprocess" in health.stderr
+    uplink = Uplink(stack.config)
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(uplink.publish, [largest] * count)
+        try:
+            wait_until(lambda: cluster.disk_bytes(IQ) > budget - 2 * size)
+            time.sleep(2)
+            assert not sending.done()
+            assert cluster.disk_bytes(IQ) <= budget
+            assert count > cluster.waiting(IQ) >= uplink.acknowledged_blocks > 0
+        finally:
+            stack.start("preprocess")
+        sending.result()
+    wait_until(lambda: cluster.disk_bytes(IQ) <= len(cluster.spans(IQ)) * SEGMENT_BYTES)
+
+
+def test_a_backlog_keeps_its_model_after_a_restart_with_another(stack, bundle, model, tmp_path):
+    other = new_bundle(replace(bundle.manifest, name="other"), bundle.graphs)
+    write_bundle(other, tmp_path / "other")
+    blocks = burst_blocks(new_name(), 6)
+    stack.stop("classify")
+    Uplink(stack.config).publish(blocks)
+    with by_hand(stack, "classify", model=tmp_path / "other"):
+        assert_all_arrive_once(stack, blocks, model)
+        assert service_status(stack.config, "classify").models["iq"] == other.id
+
+
+def test_a_lost_index_is_rebuilt_from_the_topic(stack, model):
+    blocks = burst_blocks(new_name(), 6)
+    Uplink(stack.config).publish(blocks)
+    before = printed_results(stack, blocks[0].stream.source)
+    stack.stop("history")
+    for file in stack.data_dir.glob("history.sqlite*"):
+        file.unlink()
+    stack.start("history")
+    wait_until(lambda: len(printed_results(stack, blocks[0].stream.source)) == len(before))
+    assert_all_arrive_once(stack, blocks, model)
+
+
+def test_results_are_trimmed_only_past_their_share_and_once_indexed(stack, cluster):
+    wait_until(lambda: is_drained(stack.config))
+    stack.stop("history")
+    bulky = pb.Result(emission=pb.Emission(id="bulky", excerpt=bytes(2**20)))
+    record = pb.Results(results=[bulky]).SerializeToString()
+    kept_bytes = RESULTS.kept_share * cluster.budget_bytes(RESULTS)
+    count = int(kept_bytes + 2 * SEGMENT_BYTES) // len(record)
+    with closing(Publisher(cluster, RESULTS)) as publisher:
+        for _ in range(count):
+            publisher.publish(record)
+    cluster.trim(RESULTS)
+    assert cluster.waiting(RESULTS) == count
+    stack.start("history")
+    wait_until(lambda: cluster.disk_bytes(RESULTS) <= kept_bytes)
+    assert sum(span.end - span.first for span in cluster.spans(RESULTS).values()) > 0
