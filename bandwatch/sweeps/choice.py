@@ -12,10 +12,10 @@ from bandwatch.sweeps.features import SweepFeatures
 
 MIN_UNKNOWN_SNR_DB, MIN_UNKNOWN_SALIENCE = 3.0, 2.5
 SWELL_HZ, MAX_SWELL_DB = 10e6, 10.0  # anything so wide and so low is the antenna's own response
-MIN_NAMED_SNR_DB = -1.0
+MIN_NAMED_SNR_DB = 2.0
 MAX_CONFIDENCE = 0.999
 SKIRT_SHARE = 0.08  # of a band's width, at each side
-WIDTH_EXPONENT = 0.75  # the higher, the more a whole is preferred to its parts
+WIDTH_EXPONENT = 0.6  # the higher, the more a whole is preferred to its parts
 
 
 def choose(
@@ -55,7 +55,7 @@ def _best_reading(bands: Array, bin_hz: float, confidence: Floats) -> Array:
     worth = np.where(is_named, worth, 1e-9 * bands["salience"].astype(np.float64) ** 2)
     # Neighbours may share their skirts.
     skirt = np.where(high - low > 3, np.rint(SKIRT_SHARE * (high - low)), 0)
-    rows = np.flatnonzero(is_named | is_clear)
+    rows = np.flatnonzero((is_named | is_clear) & ~bands["is_gain_step"])
     rows = rows[np.argsort((high - skirt)[rows], kind="stable")]
     ended_before = np.searchsorted((high - skirt)[rows], (low + skirt)[rows], "right").tolist()
 
@@ -85,7 +85,7 @@ def _emission(
     end_s: float,
     occupancy: float,
     cut: int,
-    _is_in_core: bool,
+    *_flags: bool,
 ) -> Emission:
     stream = features.stream
     position = features.first_sweep, round(center_hz * 100), high - low
