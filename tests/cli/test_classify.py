@@ -209,7 +209,7 @@ def test_a_pipe_is_answered_without_the_slow_imports():
         "scipy.signal",
         "scipy.stats",
         "matplotlib",
-        "pydantic",
+        "numba",
         "torch",
         "grpc",
         "sigmf",
