@@ -122,7 +122,7 @@ class _Emitter:
         return self.builder.call(function, vectors)
 
     def logistic(self, x: Any) -> Any:
-        """1 / (1 + 2**x), within 3e-7."""
+        """1 / (1 + 2**x), as close as float32 allows."""
         builder = self.builder
         # Adding this rounds x to a whole number, which it leaves in the low bits as an exponent.
         rounder = 1.5 * 2**23 + 127
@@ -134,8 +134,10 @@ class _Emitter:
         power = builder.bitcast(builder.shl(bits, INTEGERS(23)), FLOATS)
         rest = builder.fsub(x, builder.fsub(rounded, FLOATS(rounder)))
         # 2**rest = above / below: a Pade approximant, refitted for the least error within 1/2.
-        even = self.multiply_add(rest, rest, 25.039113)
-        above, below = (self.multiply_add(rest, slope, even) for slope in (8.677841, -8.677841))
+        # One order less is 3 % faster, but its bias builds up in the cells to six times the error.
+        even = self.multiply_add(rest, rest, 20.818516)
+        slope = self.multiply_add(even, 0.057695676, 6.0140095)
+        above, below = (self.multiply_add(step, slope, even) for step in (rest, builder.fneg(rest)))
         return builder.fdiv(below, self.multiply_add(power, above, below))
 
 

@@ -15,7 +15,7 @@ from bandwatch.models.trial import try_graphs
 from bandwatch.results import UNKNOWN
 
 Runtime = Literal["auto", "onnxruntime"]
-BATCH_BYTES = 192 * 1024  # of features: a network's activations then stay in the processor's cache
+BATCH_BYTES = 384 * 1024  # of features: a network's activations then stay in the processor's cache
 NOVELTY_STEEPNESS = 12.0
 
 

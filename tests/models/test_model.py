@@ -48,7 +48,7 @@ def test_predict_is_the_softmax_of_the_network_on_frames_of_unit_power():
 def test_no_answer_depends_on_its_batch(model):
     frames = noise_frames(401)
     together = model.predict(frames)
-    for row in (0, 191, 192, 400):
+    for row in (0, 383, 384, 400):
         np.testing.assert_allclose(model.predict(frames[row, None])[0], together[row], atol=1e-6)
     by_halves = model.probabilities(model.transform(frames)[:, None], None)
     np.testing.assert_allclose(by_halves, together, atol=1e-6)
@@ -83,7 +83,7 @@ def test_silence_gets_probabilities(model):
         (noise(2, 128), "takes complex frames .* not float32"),
         (None, "not object"),
         ([[1j] * 128, [1j]], "differ in length"),
-        (np.vstack([noise_frames(300), np.full(128, complex(0, np.nan))]), "NaN"),
+        (np.vstack([noise_frames(400), np.full(128, complex(0, np.nan))]), "NaN"),
         (np.full((1, 128), 1e200j), "too large"),
     ],
 )
