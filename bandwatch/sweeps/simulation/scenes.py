@@ -106,23 +106,15 @@ def render(
         start, power = _on_air(rng, receiver, transmitter, center_hz - air_hz[0])
         power *= 10 ** (level_db / 10)
         air[:, start : start + power.shape[1]] += power
-        inside = (
-            abs(air_hz[start : start + power.shape[1]] - center_hz)
-            <= max(transmitter.width_hz, receiver.bin_hz) / 2
-        )
+        offsets_hz = air_hz[start : start + power.shape[1]] - center_hz
+        inside = abs(offsets_hz) <= max(transmitter.width_hz, receiver.bin_hz) / 2
         own.append((start + np.flatnonzero(inside), power[:, inside].mean()))
     air[:, rng.integers(air_hz.size, size=spur_count)] += 10 ** rng.uniform(0.5, 3, spur_count)
     mean = air.mean(axis=0)
-    truths = [
-        Truth(
-            t.label,
-            center_hz,
-            t.width_hz,
-            10 * np.log10(power / (1 + mean[points].mean() - power) + 1e-9),
-            t.is_flat,
-        )
-        for (t, center_hz, _), (points, power) in zip(placed, own, strict=True)
-    ]
+    truths = []
+    for (sender, center_hz, _), (points, power) in zip(placed, own, strict=True):
+        snr_db = 10 * np.log10(power / (1 + mean[points].mean() - power) + 1e-9)
+        truths.append(Truth(sender.label, center_hz, sender.width_hz, snr_db, sender.is_flat))
     return SweepScene(receiver, receiver.observe(rng, receiver.blur(air)), truths)
 
 
@@ -136,14 +128,12 @@ def _on_air(
     end = min(int((center_hz + reach_hz) / point_hz) + 2, OVERSAMPLING * receiver.bin_count)
     # A signal narrower than a point is sampled more finely, and then averaged.
     finer = int(np.clip(_SHAPE_POINTS * point_hz / transmitter.width_hz / 4, 1, 64))
-    offsets_hz = (
-        start - 0.5 + (np.arange((end - start) * finer) + 0.5) / finer
-    ) * point_hz - center_hz
+    points = start - 0.5 + (np.arange((end - start) * finer) + 0.5) / finer
+    offsets_hz = points * point_hz - center_hz
     if transmitter.width_hz < point_hz / 16:
         offsets_hz -= offsets_hz[abs(offsets_hz).argmin()]
-    states = np.atleast_2d(transmitter.shape(offsets_hz)) * _echoes(
-        rng, offsets_hz, transmitter, point_hz / finer
-    )
+    echoes = _echoes(rng, offsets_hz, transmitter, point_hz / finer)
+    states = np.atleast_2d(transmitter.shape(offsets_hz)) * echoes
     states = states.reshape(len(states), -1, finer).mean(axis=2)
     if transmitter.width_hz < receiver.bin_hz:  # its level is that which its bin shows
         states *= OVERSAMPLING / max(states.sum(axis=1).mean(), 1e-12)
@@ -151,18 +141,12 @@ def _on_air(
     hop = np.arange(start, end) // (OVERSAMPLING * receiver.hop_bins)
     hop -= hop[0]
     moments = sweeps, hop[-1] + 1
-    drift_db = rng.normal(0, rng.uniform(0.1, 1), (sweeps, 1))
-    gains = 10 ** (
-        (
-            drift_db
-            + transmitter.swing_db * rng.normal(size=(sweeps, 1))
-            + min(transmitter.swing_db, 4) / 2 * rng.normal(size=moments)
-        )
-        / 10
-    )
-    gains *= (rng.random((sweeps, 1)) < transmitter.duty) | (
-        np.arange(sweeps)[:, None] == rng.integers(sweeps)
-    )
+    gains_db = rng.normal(0, rng.uniform(0.1, 1), (sweeps, 1))
+    gains_db += transmitter.swing_db * rng.normal(size=(sweeps, 1))
+    gains_db = gains_db + min(transmitter.swing_db, 4) / 2 * rng.normal(size=moments)
+    is_on = rng.random((sweeps, 1)) < transmitter.duty
+    is_on[rng.integers(sweeps)] = True
+    gains = is_on * 10 ** (gains_db / 10)
     gains /= gains.mean()
     state = rng.integers(len(states), size=moments)
     return start, states[state[:, hop], np.arange(end - start)] * gains[:, hop]
@@ -175,9 +159,8 @@ def _echoes(rng: Generator, offsets_hz: Array, transmitter: Transmitter, step_hz
     strengths = rng.choice([0.15, 0.5, 0.95]) * rng.uniform(0.3, 1, (count, 1)) / np.sqrt(count)
     strengths *= delays_s * step_hz < 0.5  # finer ripples average out within a point
     turns = (2 * np.pi * (delays_s * offsets_hz + rng.random((count, 1)))).astype(np.float32)
-    power = (1 + (strengths * np.cos(turns)).sum(axis=0)) ** 2 + (strengths * np.sin(turns)).sum(
-        axis=0
-    ) ** 2
+    real, imaginary = ((strengths * part(turns)).sum(axis=0) for part in (np.cos, np.sin))
+    power = (1 + real) ** 2 + imaginary**2
     inside = abs(offsets_hz) <= max(transmitter.width_hz / 2, step_hz)
     echoes: Array = (power + 0.01) / (power[inside].mean() + 0.01)
     return echoes
