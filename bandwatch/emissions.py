@@ -6,8 +6,8 @@ import math
 import numpy as np
 import scipy.fft
 
-from bandwatch.arrays import Samples
-from bandwatch.blocks import FrameBlock, IqBlock, SampleRun
+from bandwatch.arrays import Array, Samples
+from bandwatch.blocks import FORMATS, FrameBlock, IqBlock, SampleRun
 from bandwatch.dsp.channel import Channel
 from bandwatch.dsp.detection import detect
 from bandwatch.dsp.spectra import order_statistic, power_of
@@ -15,7 +15,7 @@ from bandwatch.dsp.transforms import unit_power
 from bandwatch.results import Cut, Emission
 
 EXCERPT_SAMPLES = 4608  # the span of the longest default frame
-_SAFE_PEAKS = (2.0**-12, 2.0**12)  # within these, fourth powers stay within float32
+_SAFE_PEAKS = (2.0**-6, 2.0**6)  # within these, fourth powers stay within float32
 
 
 def emission_id(source: str, stream_id: str, *position: int) -> str:
@@ -25,11 +25,11 @@ def emission_id(source: str, stream_id: str, *position: int) -> str:
 
 def find_emissions(block: IqBlock, samples_per_bandwidth: float) -> list[tuple[Emission, Channel]]:
     """The emissions that reach into the block's core. Their channels include the margins."""
-    samples, scale = _at_safe_level(block)
-    rate_hz = block.stream.rate_hz
+    components, scale = _at_safe_level(block)
+    rate_hz, full_scale = block.stream.rate_hz, FORMATS[block.stream.format].full_scale
     core_start, core_stop = block.lead_samples, block.lead_samples + block.core_samples
     found = []
-    for index, channel in enumerate(detect(samples, rate_hz, samples_per_bandwidth)):
+    for index, channel in enumerate(detect(components, full_scale, rate_hz, samples_per_bandwidth)):
         start, stop = max(channel.start, core_start), min(channel.stop, core_stop)
         if start >= stop:
             continue
@@ -51,13 +51,12 @@ def find_emissions(block: IqBlock, samples_per_bandwidth: float) -> list[tuple[E
 
 def frame_emissions(block: FrameBlock) -> list[Emission]:
     """One for each frame, as wide as the band; the quietest bins stand in for the noise."""
-    samples, scale = _at_safe_level(block)
-    frames = samples.reshape(-1, block.frame_length)
+    frames = block.samples().reshape(-1, block.frame_length)
     window = np.hanning(block.frame_length + 2)[1:-1].astype(np.float32)
     spectra = power_of(scipy.fft.fft(unit_power(frames) * window)) + 1e-20
     noise = order_statistic(spectra, 0.25) / -math.log(0.75)
     snrs = np.maximum(spectra.mean(axis=1) / noise - 1, 0.01)
-    powers = power_of(frames).mean(axis=1, dtype=np.float64) * scale**2
+    powers = np.square(np.abs(frames), dtype=np.float64).mean(axis=1)
     return [
         _emission(
             block,
@@ -77,16 +76,16 @@ def frame_emissions(block: FrameBlock) -> list[Emission]:
     ]
 
 
-def _at_safe_level(block: SampleRun) -> tuple[Samples, float]:
-    """The samples over a scale, and that scale. Recordings in floats come at any level."""
-    samples = block.samples()
+def _at_safe_level(block: IqBlock) -> tuple[Array, float]:
+    """The block's components over a scale, and that scale. Floats come at any level."""
+    components = block.components()
     if block.stream.format != "cf32":
-        return samples, 1.0
-    peak = float(np.abs(block.components()).max())
+        return components, 1.0
+    peak = float(max(components.max(), -components.min()))
     if peak == 0 or _SAFE_PEAKS[0] <= peak <= _SAFE_PEAKS[1]:
-        return samples, 1.0
+        return components, 1.0
     exponent = math.frexp(peak)[1]
-    return np.ldexp(samples.view(np.float32), -exponent).view(np.complex64), 2.0**exponent
+    return np.ldexp(components, -exponent), 2.0**exponent
 
 
 def _loudest(samples: Samples) -> Samples:

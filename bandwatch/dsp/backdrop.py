@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 
 import numpy as np
+import scipy.fft
 
 from bandwatch.arrays import Samples
 from bandwatch.dsp.channel import even_fast_length, loudest_frames, pass_band, synthesise
 from bandwatch.dsp.floor import Floor
-from bandwatch.dsp.measures import echo, kurtosis
-from bandwatch.dsp.spectra import order_statistic, power_of, runs
+from bandwatch.dsp.spectra import echo, kurtosis, order_statistic, power_of, runs
 from bandwatch.dsp.spectrogram import Box, Spectrogram
 
 _BURST_RISE = 2.5
 _PEDESTAL = 2.5
 _STANDS_OUT = 20.0
+_WIDE_PART, _PART_LEVEL = 0.1, 40.0
 _MIN_SHARE = 0.12
+_TEST_SAMPLES = 2**14
 _MOMENT_SAMPLES = 48
 _PREFIX_SHARE = 1 / 8  # of a typical OFDM symbol
 
@@ -28,12 +30,13 @@ def signal_share(samples: Samples, filled: float) -> float:
     moment = round(_MOMENT_SAMPLES / filled)
     if len(samples) < 8 * moment or not samples.any():
         return 0
-    levels = power_of(samples[: len(samples) // moment * moment]).reshape(-1, moment).mean(axis=1)
+    power = power_of(samples)
+    levels = power[: len(power) // moment * moment].reshape(-1, moment).mean(axis=1)
     quiet = order_statistic(levels, 0.25) / (1 - 0.7 / np.sqrt(_MOMENT_SAMPLES))
     pulsed = 1 - quiet / levels.mean() - 0.6 / np.sqrt(len(levels))
-    steadiness = 2 - kurtosis(samples) - 12 / np.sqrt(len(samples))
+    steadiness = 2 - kurtosis(power) - 12 / np.sqrt(len(samples))
     steady = np.sqrt(steadiness) if steadiness > 0.2 else 0
-    strength, significance = echo(samples)
+    strength, significance = echo(power_of(scipy.fft.fft(samples, even_fast_length(len(samples)))))
     repeated = min(strength / _PREFIX_SHARE, 0.8) if significance > 5 else 0
     return float(max(pulsed, steady, repeated))
 
@@ -58,16 +61,28 @@ def find_backdrops(
             and (not is_pedestal or _stands_out(view, other, top))
         ]
         share, energy = _beside(view, box, others)
-        if box.start > 0 and box.stop < rows:  # it came and went, which noise does not
+        wide = [other for other in others if other.width > _WIDE_PART * box.width]
+        # Noise does not come and go, and has no louder parts.
+        if box is not whole and (wide or 0 < box.start < box.stop < rows):
             share = 1 - 1 / float(floor.rise[box.rows].mean())
-        theirs = sum(view.energy(other) for other in others)
+        elif is_pedestal and len(wide) > 2:
+            share = 0.9
+        # Within a wide signal, what is also wide and not much louder is a part of it.
+        level = _PART_LEVEL * energy / box.area if share > 0.5 else 0
+        theirs = sum(
+            view.energy(other)
+            for other in others
+            if other not in wide or view.energy(other) > level * other.area
+        )
         if share < _MIN_SHARE or share * energy < 0.4 * theirs:
             return None
+        if any(other.length > 1.5 * box.length for other in wide) and box is not whole:
+            return None  # a loud moment of a signal that is already found
         if box is not whole:
             return box, float(np.median(floor.spectrum[box.columns]))
         if is_pedestal and share > 0.5:
             return box, max(bottom, top / 1000)
-        return box, (1 - min(share, 0.9)) * view.energy(box) / (box.length * box.width)
+        return box, (1 - min(share, 0.9)) * view.energy(box) / box.area
 
     bursts = [
         Box(start, stop, whole.low, whole.high)
@@ -84,11 +99,11 @@ def find_backdrops(
 
 def swallows(view: Spectrogram, backdrop: Box, box: Box) -> bool:
     """Whether `box` is only a louder part of a wide signal, rather than a signal on top of it."""
-    if box.shared_rows(backdrop) < box.length / 2 or box.shared_columns(backdrop) < box.width / 2:
+    if box.shared_rows(backdrop) < box.length / 2 or box.shared_columns(backdrop) < -view.bins / 50:
         return False
     energy_share = view.energy(box) / view.energy(backdrop)
-    area_share = box.length * box.width / (backdrop.length * backdrop.width)
-    return energy_share < max(0.25, _STANDS_OUT / 2 * area_share)
+    area_share = box.area / backdrop.area
+    return energy_share < max(0.25, _STANDS_OUT * area_share)
 
 
 def _stands_out(view: Spectrogram, box: Box, level: float) -> bool:
@@ -103,10 +118,10 @@ def _beside(view: Spectrogram, box: Box, others: list[Box]) -> tuple[float, floa
         gains[max(other.low - 2 - low, 0) : max(other.high + 2 - low, 0)] = 0
     kept = gains[box.low - low :][: box.width]
     if kept.sum() < box.width / 8:
-        return 0, 0
+        return 0, view.energy(box) - sum(map(view.energy, others))
     spectrum = view.power[box.rows, box.columns].sum(axis=0, dtype=np.float64) * kept
     size = even_fast_length(len(gains))
-    frames = loudest_frames(view, box, size)
+    frames = loudest_frames(view, box, size, _TEST_SAMPLES)
     # The block's faded ends would make even noise look pulsed.
     frames = slice(max(frames.start, 2), min(frames.stop, view.sample_count // view.hop - 1))
     if frames.stop - frames.start < 2:

@@ -6,10 +6,11 @@ import numpy as np
 import scipy.fft
 
 from bandwatch.arrays import Array, Floats, Samples
-from bandwatch.dsp.spectra import occupied_band, power_of
+from bandwatch.dsp.spectra import echo, occupied_band, power_of
 from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram
 
 MAX_CHANNEL_SAMPLES = 2**15
+_NARROW_CHANNEL_SAMPLES = 6144  # a block can hold many narrow ones, but few that are wide
 _MIN_BANDWIDTH_BINS = 0.5
 
 
@@ -26,6 +27,7 @@ class Channel:
     power: float
     snr: float
     fills_block: bool
+    echo: tuple[float, float]  # see `spectra.echo`
 
 
 def synthesise(view: Spectrogram, frames: slice, low: int, gains: Floats, size: int) -> Samples:
@@ -35,8 +37,7 @@ def synthesise(view: Spectrogram, frames: slice, low: int, gains: Floats, size: 
     `low + len(gains) // 2` lands on 0 Hz.
     """
     below = len(gains) // 2
-    picked = view.frames[frames].take(view.first_bin + low + np.arange(len(gains)), 1, mode="wrap")
-    picked *= gains * np.float32(np.sqrt(3 / 8))
+    picked = view.columns(frames, low, len(gains)) * (gains * np.complex64(np.sqrt(3 / 8)))
     if (view.first_bin + low + below) % 2:  # an odd bin turns half a cycle every hop
         picked[1::2] *= -1
     spectra = np.zeros((len(picked), size), np.complex64)
@@ -59,10 +60,10 @@ def even_fast_length(least: int) -> int:
     return 2 * int(scipy.fft.next_fast_len((least + 1) // 2))
 
 
-def loudest_frames(view: Spectrogram, box: Box, size: int) -> slice:
-    """As many of the box's frames as make a channel's worth of samples."""
-    rows = min(max(2 * MAX_CHANNEL_SAMPLES // (size * FRAMES_PER_ROW), 1), box.length)
-    course = view.power[box.rows, box.columns].sum(axis=1, dtype=np.float64)
+def loudest_frames(view: Spectrogram, box: Box, size: int, samples: int) -> slice:
+    """As many of the box's frames as make `samples`, at `size` samples a frame."""
+    rows = min(max(2 * samples // (size * FRAMES_PER_ROW), 1), box.length)
+    course = view.power[box.rows, box.columns].sum(axis=1)
     totals = np.convolve(course, np.ones(rows), "valid")
     # Among stretches that are about as loud, take the last: transmitters open with plain tones.
     start = box.start + int(np.flatnonzero(totals >= 0.9 * totals.max())[-1])
@@ -73,14 +74,17 @@ def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth:
     """Measure the emission in `box` finely, and resample it. `noise` is the power in one cell."""
     low, gains = pass_band(view, box)
     size = even_fast_length(len(gains))
-    coarse = synthesise(view, loudest_frames(view, box, size), low, gains, size)
+    most = MAX_CHANNEL_SAMPLES if box.width > view.bins / 5 else _NARROW_CHANNEL_SAMPLES
+    coarse = synthesise(view, loudest_frames(view, box, size, most), low, gains, size)
     length = even_fast_length(len(coarse))
     spectrum = scipy.fft.fftshift(scipy.fft.fft(coarse, length, norm="forward"))
     fine_per_bin = length / size
-    fine_columns = (np.arange(length) - length // 2) / fine_per_bin + len(gains) // 2
-    response = np.interp(fine_columns, np.arange(len(gains)), gains**2, 0, 0)
-    expected = response * (noise * len(coarse) / length / fine_per_bin)
-    first, last = _band_above(power_of(spectrum), expected)
+    periodogram = power_of(spectrum)
+    response = np.zeros(size, np.float32)
+    response[size // 2 - len(gains) // 2 :][: len(gains)] = gains**2
+    response *= np.float32(noise * len(coarse) / length / fine_per_bin)
+    nearest_bins = np.arange(0.5, size + 0.5, size / length, np.float32)[:length].astype(np.intp)
+    first, last = _band_above(periodogram, response.take(nearest_bins, mode="clip"))
     middle = (first + last) // 2
     fine_width = max(last - first, _MIN_BANDWIDTH_BINS * fine_per_bin)
     samples = _resampled(
@@ -91,20 +95,23 @@ def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth:
 
     start, stop = _extent(view, box, noise)
     energy = view.energy(box)
-    energy = max(energy - noise * box.length * box.width, 0.01 * energy)
+    energy = max(energy - noise * box.area, 0.01 * energy)
     power = energy * FRAMES_PER_ROW * view.hop / (stop - start)
     width_bins = fine_width / fine_per_bin
     fills_band = width_bins > 0.95 * view.bins
     return Channel(
-        _trimmed(samples, noise * min(rate * view.bins, len(gains)))[:MAX_CHANNEL_SAMPLES],
+        _trimmed(samples, noise * min(rate * view.bins, len(gains)))[-2 * most :],
         rate,
         start,
         stop,
-        0.0 if fills_band else view.frequency(low + float(fine_columns[middle])),
+        0.0
+        if fills_band
+        else view.frequency(low + (middle - length // 2) / fine_per_bin + len(gains) // 2),
         width_bins / view.bins,
         power,
         power / (noise * width_bins),
         start == 0 and stop == view.sample_count,
+        echo(periodogram),
     )
 
 
@@ -133,12 +140,13 @@ def _trimmed(samples: Samples, noise_power: float) -> Samples:
 
 def _extent(view: Spectrogram, box: Box, noise: float) -> tuple[int, int]:
     """The emission's first and last sample, to within a hop. Only the box's ends are searched."""
-    columns = (view.first_bin + np.arange(box.low, box.high)) % view.bins
+
     reach = min(3, box.length) * FRAMES_PER_ROW
 
     def loud_frames(first: int) -> Array:
         excess = (
-            power_of(view.frames[first : first + reach, columns]).sum(axis=1) - noise * box.width
+            power_of(view.columns(slice(first, first + reach), box.low, box.width)).sum(axis=1)
+            - noise * box.width
         )
         return first + np.flatnonzero(excess >= min(excess.max() / 4, excess.max()))
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from bandwatch.arrays import Samples
+from bandwatch.arrays import Array
 from bandwatch.dsp.backdrop import find_backdrops, swallows
 from bandwatch.dsp.channel import Channel, channelise
-from bandwatch.dsp.floor import estimate_floor
+from bandwatch.dsp.floor import SPUR_LIMIT, estimate_floor
 from bandwatch.dsp.grouping import group_pieces
 from bandwatch.dsp.pieces import SKIRT_DEPTH, contrast, find_pieces
 from bandwatch.dsp.spectra import power_of
@@ -17,15 +17,16 @@ from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram, spectrog
 MIN_SAMPLES = 256
 MAX_EMISSIONS = 64  # in one block; the strongest are kept
 MAX_PAUSE_S = 0.02
-_SPUR_LIMIT = 40.0  # a steady line's power over the noise in one bin, below which it is a spur
 
 
-def detect(samples: Samples, rate_hz: float, samples_per_bandwidth: float) -> list[Channel]:
-    """Find the transmissions in one block, in order of start and then of frequency."""
-    if len(samples) < MIN_SAMPLES:
+def detect(
+    components: Array, full_scale: float, rate_hz: float, samples_per_bandwidth: float
+) -> list[Channel]:
+    """Find the transmissions in a block's I, Q, I, Q ..., by start and then by frequency."""
+    if len(components) < 2 * MIN_SAMPLES:
         return []
-    view = spectrogram(samples)
-    if not view.power.any():
+    view = spectrogram(components, full_scale)
+    if not view.power.max():
         return []
     floor = estimate_floor(view)
     rows = len(view.power)
@@ -69,7 +70,7 @@ def _down_its_slopes(view: Spectrogram, box: Box, noise: float) -> tuple[Box, fl
 
 def _is_spur(channel: Channel, bins: int, noise: float) -> bool:
     """A weak steady line that carries nothing, or the flicker of a receiver around 0 Hz."""
-    if channel.power > _SPUR_LIMIT * noise:
+    if channel.power > SPUR_LIMIT * noise:
         return False
     if abs(channel.offset) < 1.5 / bins and channel.bandwidth < 3 / bins:
         return True

@@ -6,15 +6,16 @@ import numpy as np
 from scipy.ndimage import grey_opening, maximum_filter1d, uniform_filter1d
 
 from bandwatch.arrays import Array, Floats
-from bandwatch.dsp.spectra import order_statistic, power_of
-from bandwatch.dsp.spectrogram import Spectrogram
+from bandwatch.dsp.spectra import order_statistic
+from bandwatch.dsp.spectrogram import HANN_NOISE_BINS, Spectrogram
 
 WIDEST_SHARE = 0.45  # a steady signal wider than this share of the band is taken for floor
 DYNAMIC_RANGE = 1e-7
 _STRETCHES = 12
-_FAINT_LINE = 20.0
-_TONE_COHERENCE = 0.3
-_COHERENCE_LAG = 23  # frames
+SPUR_LIMIT = 40.0  # a steady tone's power over the noise in one bin, below which it is a spur
+_FAINT_LINE = SPUR_LIMIT / HANN_NOISE_BINS
+_TONE_SHARE = 0.55
+_COHERENCE_STEP, _COHERENCE_LAG = 3, 7  # in frames, and in such steps
 _ROW_SHARE = 0.25
 _ROW_QUANTILE_OF_NOISE = 0.62  # where that share of a row of pure noise lies, over its mean
 
@@ -38,29 +39,30 @@ def estimate_floor(view: Spectrogram) -> Floor:
     smooth = uniform_filter1d(steady, max(bins // 64, 3), mode="wrap")
     spectrum = grey_opening(smooth, int(bins * WIDEST_SHARE), mode="wrap")
     # Both the quantile and the opening sit below the mean; the bins near the floor say how far.
-    ratio = np.median(heard, axis=0) / spectrum
+    ratio = order_statistic(heard.T, 0.5) / spectrum
     quiet = ratio[ratio < 2]
-    spectrum *= max(float(np.median(quiet)), 1) if len(quiet) > bins // 8 else 1.2
+    spectrum *= max(float(order_statistic(quiet, 0.5)), 1) if len(quiet) > bins // 8 else 1.2
     # A spur can be blotted out for a while by a loud signal, but it does not come and go.
     is_steady = (steady > 1.5 * spectrum) & (np.maximum(heard[0], heard[-1]) > 0.5 * steady)
     faint = np.flatnonzero(is_steady & (steady < _FAINT_LINE * spectrum))
     lines = np.zeros(bins, np.float32)
     # A tone's own bins are all coherent, but only a faint tone has no louder bin beside them.
     faint = faint[maximum_filter1d(steady / spectrum, 5, mode="wrap")[faint] < _FAINT_LINE]
-    lines[faint] = (steady - spectrum)[faint] * (_coherence(view, faint) > _TONE_COHERENCE)
+    excess = (steady - spectrum)[faint]
+    lines[faint] = 1.2 * excess * (_tone_power(view, faint) > _TONE_SHARE * excess)
     around_dc = (np.arange(-3, 4) - view.first_bin) % bins
     near_dc = steady[around_dc] / spectrum[around_dc]
     if near_dc.max() < _FAINT_LINE and near_dc[[0, -1]].max() < 2:  # the receiver's own flicker
         lines[around_dc] = 4 * np.maximum(steady - spectrum, 0)[around_dc]
     step = max(bins // 256, 1)
-    is_passed = spectrum[::step] > np.median(spectrum) / 10
+    is_passed = spectrum[::step] > order_statistic(spectrum, 0.5) / 10
     relative = (power[:, ::step] / spectrum[::step])[:, is_passed]
     rise = order_statistic(relative, _ROW_SHARE) / np.float32(_ROW_QUANTILE_OF_NOISE)
     return Floor(spectrum, lines, is_steady, np.maximum(rise, 1))
 
 
-def _coherence(view: Spectrogram, columns: Array) -> Array:
-    """The share of each column's power that is one unmodulated tone."""
-    series = view.frames[:, (view.first_bin + columns) % view.bins]
+def _tone_power(view: Spectrogram, columns: Array) -> Array:
+    """The power in each column that keeps its phase from frame to frame, as a bare tone does."""
+    series = view.frames[::_COHERENCE_STEP].take((view.first_bin + columns) % view.bins, axis=1)
     agreement = (series[_COHERENCE_LAG:] * series[:-_COHERENCE_LAG].conj()).sum(axis=0)
-    return np.asarray(np.abs(agreement) / power_of(series).sum(axis=0))
+    return np.asarray(np.abs(agreement) / len(series))

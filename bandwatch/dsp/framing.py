@@ -8,6 +8,8 @@ from bandwatch.arrays import Array, Samples
 from bandwatch.dsp.spectra import power_of
 from bandwatch.dsp.transforms import unit_power
 
+_PLACING_STEP = 16
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -29,23 +31,34 @@ def cut_frames(samples: Samples, framing: Framing) -> Samples:
     mean frequency of `stride` samples, so slow keying shows although nothing is filtered away.
     """
     samples = unit_power(samples)
-    energy = _running_total(power_of(samples), np.float64)
-    turning = _running_total(np.append(samples[1:] * samples[:-1].conj(), 0), np.complex128)
+    power = power_of(samples)
+    steps = np.append(samples[1:] * samples[:-1].conj(), np.complex64(0))
+    energy = np.cumsum(_sums(power, _PLACING_STEP))
     frames = []
     for stride, count in framing.scales:
-        span = stride * framing.frame_length
-        centres = np.searchsorted(energy, (np.arange(count) + 0.5) / count * energy[-1])
-        starts = np.clip(centres - span // 2, 0, max(len(samples) - span, 0))
-        edges = np.minimum(starts[:, None] + np.arange(0, span + 1, stride), len(samples))
+        centres = _PLACING_STEP * np.searchsorted(
+            energy, (np.arange(count) + 0.5) / count * energy[-1]
+        )
+        last_start = max(-(-len(samples) // stride) - framing.frame_length, 0)
+        starts = np.minimum(
+            np.maximum(centres // stride - framing.frame_length // 2, 0), last_start
+        )
         if stride == 1:
-            frames.append(np.append(samples, np.complex64(0))[edges[:, :-1]])
-        else:
-            amplitude = np.sqrt(np.diff(energy[edges]) / stride)
-            phase = np.cumsum(np.angle(np.diff(turning[edges])), axis=1)
-            frames.append(amplitude * np.exp(1j * phase))
+            frames.append(_windows(samples, starts, framing.frame_length))
+            continue
+        amplitude = np.sqrt(_windows(_sums(power, stride), starts, framing.frame_length) / stride)
+        turns = np.angle(_windows(_sums(steps, stride), starts, framing.frame_length))
+        phase = np.cumsum(turns, axis=1)
+        frames.append(amplitude * (np.cos(phase) + 1j * np.sin(phase)))
     return np.concatenate(frames, dtype=np.complex64)
 
 
-def _running_total(values: Array, dtype: type) -> Array:
-    """Element i is the sum of the first i values."""
-    return np.concatenate([[0], np.cumsum(values, dtype=dtype)])
+def _sums(values: Array, group: int) -> Array:
+    return np.asarray(np.add.reduceat(values, np.arange(0, len(values), group)))
+
+
+def _windows(values: Array, starts: Array, length: int) -> Array:
+    """(len(starts), length); what is too short for one window is padded with silence."""
+    if len(values) < length:
+        values = np.concatenate([values, np.zeros(length - len(values), values.dtype)])
+    return np.asarray(values[starts[:, None] + np.arange(length)])

@@ -1,29 +1,32 @@
 """Decide which pieces are one transmitter, and which are only a receiver's ghosts of another."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from bandwatch.arrays import Array, Floats
 from bandwatch.dsp.channel import pass_band, synthesise
+from bandwatch.dsp.pieces import THRESHOLD
 from bandwatch.dsp.spectra import power_of
 from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram
 
 MAX_PIECES = 96
 _PEER = 0.2  # a clipped signal's strongest harmonic has 0.11 of its power
 _SIDEBAND = 0.003
-_IMAGE = 0.02
+_IMAGE, _SKIRT = 0.004, 0.02
 _FAINT_LEVEL = 9.0
-_ENVELOPE_SAMPLES = 4096
+_NARROW_BINS = 48
 
 
 @dataclass(frozen=True)
 class Piece:
     view: Spectrogram
     box: Box
-    is_faint: bool
+    levels: Floats  # its own cells, over the floor
     course: Floats  # (rows,): its columns' power above the floor, through the whole block
+    _envelopes: dict[tuple[int, int], Array] = field(default_factory=dict)
 
     @cached_property
     def energy(self) -> float:
@@ -33,9 +36,24 @@ class Piece:
     def peak(self) -> float:
         return float(self.course[self.box.rows].max())
 
-    def envelope(self, frames: slice, size: int) -> Array:
-        low, gains = pass_band(self.view, self.box)
-        return power_of(synthesise(self.view, frames, low, gains, max(size, 2)))
+    @cached_property
+    def is_faint(self) -> bool:
+        return bool(self.levels.max() < _FAINT_LEVEL)
+
+    @property
+    def is_substantial(self) -> bool:
+        """More than a few faint specks that happen to lie in line."""
+        lit = self.levels > THRESHOLD
+        return not self.is_faint or bool(lit.sum() > 30 and lit.any(axis=1).mean() > 0.5)
+
+    def envelope(self, first: int, count: int) -> Array:
+        """Its power through `count` frames, at a power of two of values a frame."""
+        if (first, count) not in self._envelopes:
+            low, gains = pass_band(self.view, self.box)
+            size = 1 << (len(gains) - 1).bit_length()
+            samples = synthesise(self.view, slice(first, first + count), low, gains, size)
+            self._envelopes[first, count] = power_of(samples)
+        return self._envelopes[first, count]
 
 
 def group_pieces(view: Spectrogram, floor: Floats, levels: Floats, boxes: list[Box]) -> list[Box]:
@@ -44,7 +62,7 @@ def group_pieces(view: Spectrogram, floor: Floats, levels: Floats, boxes: list[B
         Piece(
             view,
             box,
-            bool(levels[box.rows, box.columns].max() < _FAINT_LEVEL),
+            levels[box.rows, box.columns],
             view.power[:, box.columns].sum(axis=1) - floor[box.columns].sum(),
         )
         for box in boxes
@@ -54,7 +72,7 @@ def group_pieces(view: Spectrogram, floor: Floats, levels: Floats, boxes: list[B
         for index, (whole, members) in enumerate(groups):
             if whole.shared_rows(piece.box) < -1:
                 continue
-            if _lies_within(piece.box, whole):
+            if _share_within(piece.box, whole) > 0.6:
                 break
             if _is_partner(piece, whole, members):
                 groups[index] = (whole | piece.box, [*members, piece])
@@ -63,23 +81,25 @@ def group_pieces(view: Spectrogram, floor: Floats, levels: Floats, boxes: list[B
             if not any(_is_ghost(piece, whole, members) for whole, members in groups):
                 groups.append((piece.box, [piece]))
     wholes: list[Box] = []
-    for whole, _ in groups:
-        if not any(_lies_within(whole, stronger) for stronger in wholes):
+    for whole, members in groups:
+        inside = [i for i, stronger in enumerate(wholes) if _share_within(whole, stronger) > 0.3]
+        if inside and whole.length <= wholes[inside[0]].length and not members[0].is_faint:
+            wholes[inside[0]] |= whole
+        elif not inside and members[0].is_substantial:
             wholes.append(whole)
     return wholes
 
 
-def _lies_within(inner: Box, outer: Box) -> bool:
-    return (
-        inner.shared_rows(outer) >= 0.7 * inner.length
-        and inner.shared_columns(outer) >= 0.7 * inner.width
-    )
+def _share_within(inner: Box, outer: Box) -> float:
+    shared = max(inner.shared_rows(outer), 0) * max(inner.shared_columns(outer), 0)
+    return shared / inner.area
 
 
-def _correlation(a: Array, b: Array) -> float:
-    a, b = a - a.mean(), b - b.mean()
-    a, b = a / (np.abs(a).max() + 1e-37), b / (np.abs(b).max() + 1e-37)
-    return float(a @ b / np.sqrt((a @ a) * (b @ b) + 1e-30))
+def _standardised(values: Array) -> Array:
+    """Less their mean, at unit length: the dot product of two such is their correlation."""
+    centred = values.astype(np.float64)
+    centred -= centred.sum() / len(centred)
+    return np.asarray(centred / math.sqrt(centred @ centred + 1e-300))
 
 
 def _keyed_together(a: Box, b: Box, rows: int) -> bool:
@@ -96,16 +116,19 @@ def _envelope_correlation(a: Piece, b: Piece) -> float:
     if stop <= start:
         return 0
     narrowest, widest = sorted((a.box.width, b.box.width))
-    size = 1 << (len(pass_band(a.view, Box(0, 0, 0, widest))[1]) - 1).bit_length()
-    count = min((stop - start) * FRAMES_PER_ROW, max(2 * _ENVELOPE_SAMPLES // size, 16))
-    frames = slice(stop * FRAMES_PER_ROW - count, stop * FRAMES_PER_ROW)
-    first, second = a.envelope(frames, size), b.envelope(frames, size)
-    correlation = _correlation(first, second)
+    count = min((stop - start) * FRAMES_PER_ROW, 160 if widest <= _NARROW_BINS else 32)
+    first = stop * FRAMES_PER_ROW - count
+    coarse, fine = sorted((a.envelope(first, count), b.envelope(first, count)), key=len)
+    ratio = len(fine) // len(coarse)
+    fine = np.add.reduceat(fine, np.arange(0, len(fine), ratio).clip(ratio // 2) - ratio // 2)
+    coarse, fine = _standardised(coarse), _standardised(fine)
+    correlation = float(coarse @ fine)
+    if abs(correlation) < min(max(0.2, 4 / math.sqrt(count * narrowest / 2)), 0.9):
+        return 0
     # Slow envelopes agree by chance more often; shifting one against the other shows how often.
-    shifts = (np.array([0.13, 0.29, 0.41, 0.57, 0.71, 0.88]) * len(first)).astype(int)
-    by_chance = np.sqrt(np.mean([_correlation(first, np.roll(second, s)) ** 2 for s in shifts]))
-    least = max(0.2, min(3.5 * by_chance, 0.75), 4 / np.sqrt(count * narrowest / 2))
-    return correlation if abs(correlation) > min(least, 0.9) else 0
+    shifts = (np.array([0.13, 0.29, 0.41, 0.57, 0.71, 0.88]) * len(fine)).astype(int)
+    by_chance = np.sqrt(np.mean([(coarse @ np.roll(fine, shift)) ** 2 for shift in shifts]))
+    return correlation if abs(correlation) > min(3.5 * by_chance, 0.75) else 0
 
 
 def _is_partner(piece: Piece, whole: Box, members: list[Piece]) -> bool:
@@ -139,18 +162,19 @@ def _is_ghost(piece: Piece, whole: Box, members: list[Piece]) -> bool:
     # Too faint to show an envelope of its own: no more than a blip while the other is on.
     if piece.energy < 1e-3 * lead.energy and box.length <= 8:
         return True
-    if piece.is_faint and strength < 2 * _IMAGE:
+    if piece.is_faint and strength < 4 * _SKIRT:
         return True
     if not any(_follows(piece, member) for member in members):
         return False
     mirror = (-(box.low + box.high - 1) / 2 - 2 * view.first_bin) % view.bins
     if strength < _IMAGE and whole.low - 1 <= mirror <= whole.high:
         return True
-    if strength < _IMAGE and -whole.shared_columns(box) <= 1:
+    touches = -whole.shared_columns(box) <= 1 + 3 * piece.is_faint
+    if touches and strength < (_PEER / 2 if box.width < 0.7 * whole.width else _SKIRT):
         return True
     if _keyed_together(whole, box, len(piece.course)):
         return True
-    in_step = _correlation(piece.course, lead.course) > 0.9
+    in_step = _standardised(piece.course) @ _standardised(lead.course) > 0.9
     if in_step and strength < _PEER and (piece.is_faint or abs(box.length - whole.length) <= 4):
         return True
     return any(_envelope_correlation(piece, member) for member in members[:2])

@@ -8,39 +8,14 @@ import scipy.fft
 
 from bandwatch.arrays import Array, Floats, Samples
 from bandwatch.dsp.channel import Channel
-from bandwatch.dsp.spectra import power_of
+from bandwatch.dsp.spectra import kurtosis, power_of
 from bandwatch.dsp.transforms import unit_power
 
 MEASURE_COUNT = 72
-_LINE_SAMPLES = 4096
-_MIN_ECHO_LAG, _LAG_GROUP = 32, 32
+_LINE_SAMPLES, _HISTOGRAM_SAMPLES = 2048, 6144
+
 _SPECTRUM_BINS = 32
-
-
-def kurtosis(samples: Samples) -> float:
-    """Mean |x|^4 over the square of mean |x|^2: 1 for a steady envelope, 2 for noise."""
-    power = power_of(unit_power(samples))
-    return float(power @ power / len(power))
-
-
-def echo(samples: Samples) -> tuple[float, float]:
-    """The sharpest peak of the autocorrelation, as a share of the power and over its surroundings.
-
-    A cyclic prefix makes one. Spectral lines are clipped first: they correlate at every lag.
-    """
-    groups = (min(len(samples) // 4, 8192) - _MIN_ECHO_LAG) // _LAG_GROUP
-    if groups < 1:
-        return 0, 0
-    size = scipy.fft.next_fast_len(len(samples), real=True)
-    spectrum = power_of(scipy.fft.fft(unit_power(samples), size))
-    np.minimum(spectrum, 16 * spectrum.mean(), out=spectrum)
-    correlation = power_of(scipy.fft.rfft(spectrum / (spectrum.sum() + np.float32(1e-30))))
-    lags = correlation[_MIN_ECHO_LAG:][: groups * _LAG_GROUP].reshape(groups, _LAG_GROUP)
-    ordered = np.sort(lags)
-    around = ordered[:, _LAG_GROUP // 2] / np.log(2)
-    contrast = ordered[:, -1] / (np.maximum(around, around.mean()) + 1e-12)
-    sharpest = contrast.argmax()
-    return float(np.sqrt(ordered[sharpest, -1])), float(np.sqrt(contrast[sharpest]))
+_WINDOW = np.hanning(_SPECTRUM_BINS).astype(np.complex64)
 
 
 def _histogram(values: Array, top: float, bins: int, weights: Array | None = None) -> Array:
@@ -51,8 +26,8 @@ def _histogram(values: Array, top: float, bins: int, weights: Array | None = Non
 
 def _spectral_shape(samples: Samples) -> Array:
     """The mean and the difference of the two sides of the spectrum, from the centre outwards."""
-    padded = np.resize(samples, max(len(samples) // _SPECTRUM_BINS, 1) * _SPECTRUM_BINS)
-    segments = padded.reshape(-1, _SPECTRUM_BINS) * np.hanning(_SPECTRUM_BINS).astype(np.float32)
+    padded = np.concatenate([samples, np.zeros(-len(samples) % _SPECTRUM_BINS, np.complex64)])
+    segments = padded.reshape(-1, _SPECTRUM_BINS) * _WINDOW
     spectrum = power_of(scipy.fft.fft(segments)).sum(axis=0)
     levels = np.log10(spectrum / (spectrum.mean() + 1e-30) + 1e-3)
     upper, lower = levels[:12], levels[-np.arange(12)]
@@ -82,18 +57,19 @@ def _lines(samples: Samples) -> Array:
     spectra = power_of(scipy.fft.fft(stacked, overwrite_x=True)) + np.float32(1e-12)
     peaks = spectra.max(axis=1)
     groups = spectra.reshape(len(series), -1, 32)
-    prominence = (groups.max(axis=2) / groups.mean(axis=2)).max(axis=1)
+    prominence = (groups / (groups @ np.full((32, 1), 1 / 32, np.float32))).max(axis=(1, 2))
     return np.concatenate([np.log10(peaks / spectra.sum(axis=1)) + 1.5, np.log2(prominence) - 3])
 
 
 def measure(channel: Channel, rate_hz: float) -> Floats:
     """(MEASURE_COUNT,). Bandwidth in hertz says nothing of modulation, but tells devices apart."""
     samples = unit_power(channel.samples)
-    strength, significance = echo(samples)
-    some = samples[max(len(samples) - 8192, 0) // 2 :][:8192]
+    strength, significance = channel.echo
+    all_power = power_of(samples)
+    some = samples[max(len(samples) - _HISTOGRAM_SAMPLES, 0) // 2 :][:_HISTOGRAM_SAMPLES]
     power = power_of(some)
     steps = some[1:] * some[:-1].conj()
-    slow_power = np.add.reduceat(power_of(samples), np.arange(0, len(samples), 32)) / 32
+    slow_power = np.add.reduceat(all_power, np.arange(0, len(samples), 32)) / 32
     scalars = [
         np.clip(np.log10(channel.snr), -1, 4) - 1.5,
         np.log10(channel.bandwidth * rate_hz) / 2 - 2,
@@ -101,7 +77,7 @@ def measure(channel: Channel, rate_hz: float) -> Floats:
         np.log10(len(samples)) - 3.5,
         max(np.log10(channel.bandwidth), -2) + 1,
         channel.fills_block,
-        np.log(kurtosis(samples) + 0.01),
+        np.log(kurtosis(all_power) + 0.01),
         np.log(np.mean(slow_power**2) + 0.01),
         np.log10(strength + 0.003) + 1,
         np.log(significance + 1) - 1.5,

@@ -1,22 +1,50 @@
 """Measurements on a power spectrum or any other profile."""
 
 import numpy as np
+import scipy.fft
 
 from bandwatch.arrays import Array
 
 OCCUPIED_SHARE = 0.98
+_MIN_ECHO_LAG, _LAG_GROUP = 16, 32
 
 
 def power_of(values: Array) -> Array:
-    return np.asarray(values.real**2 + values.imag**2)
+    """|values|^2 of complex64 values whose last axis is contiguous."""
+    squares = np.square(values.view(np.float32))
+    return np.asarray(squares[..., ::2] + squares[..., 1::2])
 
 
 def occupied_band(power: Array, share: float = OCCUPIED_SHARE) -> tuple[int, int]:
     """The bins [low, high) that leave an equal part of the other power on either side."""
-    total = np.maximum.accumulate(np.cumsum(power, dtype=np.float64))
-    outside = (1 - share) / 2
-    low, high = np.searchsorted(total, total[-1] * np.array([outside, 1 - outside]))
-    return int(low), int(high) + 1
+    total = np.cumsum(power, dtype=np.float64)
+    outside = total[-1] * (1 - share) / 2
+    low = int((total >= outside).argmax())
+    return low, max(int((total >= total[-1] - outside).argmax()), low) + 1
+
+
+def kurtosis(power: Array) -> float:
+    """The mean square of `power` over its squared mean: 1 if steady, 2 for Gaussian noise."""
+    relative = power / (power.sum() + np.float32(1e-30))
+    return float(relative @ relative) * len(power)
+
+
+def echo(spectrum: Array) -> tuple[float, float]:
+    """The sharpest peak of the autocorrelation, as a share of the power and over its surroundings.
+
+    A cyclic prefix makes one. Spectral lines are clipped first: they correlate at every lag.
+    """
+    groups = (len(spectrum) // 3 - _MIN_ECHO_LAG) // _LAG_GROUP
+    if groups < 1:
+        return 0, 0
+    clipped = np.minimum(spectrum, 12 * spectrum.sum() / len(spectrum))
+    correlation = scipy.fft.rfft(clipped / (clipped.sum() + np.float32(1e-30)))
+    lags = power_of(correlation[_MIN_ECHO_LAG:][: groups * _LAG_GROUP])
+    ordered = np.sort(lags.reshape(groups, _LAG_GROUP))
+    around = ordered[:, _LAG_GROUP // 2] / np.log(2)  # the mean, were they exponential
+    contrast = ordered[:, -1] / (np.maximum(around, around.sum() / groups) + 1e-12)
+    sharpest = contrast.argmax()
+    return float(ordered[sharpest, -1]) ** 0.5, float(contrast[sharpest]) ** 0.5
 
 
 def runs(mask: Array, max_gap: int = 0) -> list[tuple[int, int]]:

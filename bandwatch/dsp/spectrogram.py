@@ -1,12 +1,15 @@
 """One short-time Fourier transform of a block, which both the search and the channeliser use."""
 
+import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import scipy.fft
 from scipy.ndimage import uniform_filter1d
 
-from bandwatch.arrays import Floats, Samples
+from bandwatch.arrays import Array, Floats, Samples
+from bandwatch.dsp.spectra import order_statistic
 
 FRAMES_PER_ROW = 4
 MIN_BINS, MAX_BINS = 64, 2048
@@ -39,6 +42,10 @@ class Box:
     @property
     def length(self) -> int:
         return self.stop - self.start
+
+    @property
+    def area(self) -> int:
+        return self.length * self.width
 
     def shared_rows(self, other: "Box") -> int:
         return min(self.stop, other.stop) - max(self.start, other.start)
@@ -77,28 +84,41 @@ class Spectrogram:
     def hop(self) -> int:
         return self.bins // 2
 
+    def columns(self, frames: slice, low: int, count: int) -> Samples:
+        """Those frames' values in `count` columns from `low`, which may wrap around."""
+        first = (self.first_bin + low) % self.bins
+        chosen = self.frames[frames]
+        if first + count <= self.bins:
+            return chosen[:, first : first + count]
+        return np.concatenate([chosen[:, first:], chosen[:, : first + count - self.bins]], axis=1)
+
     def energy(self, box: Box) -> float:
-        return float(self.power[box.rows, box.columns].sum(dtype=np.float64))
+        return float(self.power[box.rows, box.columns].sum())
 
     def frequency(self, column: float) -> float:
         """In cycles a sample, from -0.5 to 0.5."""
         return ((column + self.first_bin) / self.bins + 0.5) % 1 - 0.5
 
 
-def spectrogram(samples: Samples) -> Spectrogram:
-    """Transform a block, less its DC offset."""
-    bins = int(np.clip(2 ** round(np.log2(2 * len(samples) / _HOPS_PER_BLOCK)), MIN_BINS, MAX_BINS))
+def spectrogram(components: Array, full_scale: float) -> Spectrogram:
+    """Transform a block's I, Q, I, Q ..., of any number type, less their DC offset."""
+    count = len(components) // 2
+    bins = min(max(1 << round(math.log2(2 * count / _HOPS_PER_BLOCK)), MIN_BINS), MAX_BINS)
     hop = bins // 2
-    rows = -(-len(samples) // (hop * FRAMES_PER_ROW))
-    window = (np.hanning(bins + 1)[:-1] / (bins * np.sqrt(3 / 8))).astype(np.float32).repeat(2)
-    padded = np.zeros((rows * FRAMES_PER_ROW + 1) * hop, np.complex64)
-    np.subtract(samples, _dc_offset(samples, bins), out=padded[hop : hop + len(samples)])
-    _fade(padded[hop : hop + len(samples)], hop)
+    rows = -(-count // (hop * FRAMES_PER_ROW))
+    padded = np.empty((rows * FRAMES_PER_ROW + 1) * hop, np.complex64)
+    padded[:hop] = padded[hop + count :] = 0
+    samples = padded[hop : hop + count]
+    samples.view(np.float32)[:] = components
+    samples -= _dc_offset(samples, bins)
+    _fade(samples, hop)
+    window = _hann(bins) * np.float32(1 / (full_scale * bins * np.sqrt(3 / 8)))
+    window = window.repeat(2)
     overlapped = np.lib.stride_tricks.sliding_window_view(padded.view(np.float32), 2 * bins)[::bins]
     frames = np.empty((rows * FRAMES_PER_ROW, bins), np.complex64)
     power = np.empty((rows, bins), np.float32)
     step = max(_CACHED_SAMPLES // (bins * FRAMES_PER_ROW), 1)
-    for row in range(0, rows, step):
+    for row in range(0, rows, step):  # a little at a time, to stay in the processor's cache
         part = slice(row * FRAMES_PER_ROW, (row + step) * FRAMES_PER_ROW)
         np.multiply(overlapped[part], window, out=frames[part].view(np.float32))
         frames[part] = scipy.fft.fft(frames[part], overwrite_x=True)
@@ -107,7 +127,12 @@ def spectrogram(samples: Samples) -> Spectrogram:
         np.add(squares[:, ::2], squares[:, 1::2], out=power[row : row + step])
     power *= np.float32(1 / FRAMES_PER_ROW)
     first_bin = _quiet_bin(power.mean(axis=0))
-    return Spectrogram(frames, np.roll(power, -first_bin, axis=1), first_bin, len(samples))
+    return Spectrogram(frames, np.roll(power, -first_bin, axis=1), first_bin, count)
+
+
+@cache
+def _hann(length: int) -> Floats:
+    return np.hanning(length + 1)[:-1].astype(np.float32)
 
 
 def _fade(samples: Samples, length: int) -> None:
@@ -120,10 +145,9 @@ def _fade(samples: Samples, length: int) -> None:
 
 def _dc_offset(samples: Samples, length: int) -> np.complex64:
     """The median of short averages: unlike the mean, it ignores a burst that is tuned to 0 Hz."""
-    length = min(length, len(samples))
-    window = np.hanning(length + 2)[1:-1].astype(np.complex64)
-    means = samples[: len(samples) // length * length].reshape(-1, length) @ (window / window.sum())
-    return np.complex64(complex(np.median(means.real), np.median(means.imag)))
+    stretches = samples[: len(samples) // length * length].reshape(-1, length)
+    means = stretches[::2] @ (_hann(length) * np.complex64(2 / length))
+    return np.complex64(complex(*order_statistic(np.stack([means.real, means.imag]), 0.5)))
 
 
 def _quiet_bin(spectrum: Floats) -> int:

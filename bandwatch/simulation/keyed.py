@@ -103,8 +103,8 @@ def ask(rng: Generator, count: int, width: float) -> Samples:
 
 
 def pulse_train(rng: Generator, count: int, width: float) -> Samples:
-    chip_rate = _chip_rate(width / log_uniform(rng, 2, 6), count / 5)
-    period = int(min(log_uniform(rng, 14, 200), count * chip_rate / 8, count * chip_rate / 30 + 14))
+    chip_rate = _chip_rate(width / log_uniform(rng, 2, 6), count / 12)
+    period = int(min(log_uniform(rng, 14, 200), count * chip_rate / 20))
     return _keyed_carrier(rng, hold(np.arange(period) == 0, chip_rate, count) * 1.0, chip_rate)
 
 

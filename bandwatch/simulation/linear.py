@@ -69,7 +69,7 @@ def _cellular_load(rng: Generator, symbols: int, carriers: int) -> Array:
     sync = (symbol % 70 >= 68 - 4 * (symbol % 140 > 70)) & (abs(carrier - carriers // 2) < 36)
     amplitudes = np.maximum(amplitudes, (control | sync) + pilots * rng.uniform(1, 2))
     downlink = (symbol + rng.integers(70)) % 70 < (
-        rng.integers(25, 60) if chance(rng, 0.35) else 70
+        rng.integers(25, 60) if symbols > 280 and chance(rng, 0.45) else 70
     )
     return np.asarray(amplitudes * downlink)
 

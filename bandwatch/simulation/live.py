@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import scipy.fft
 
 from bandwatch.simulation.receiver import receive, to_cu8
 from bandwatch.simulation.scenes import Truth, amplitude_for, centred_signal
-from bandwatch.simulation.shaping import phasor
 
 _LABELS = ("OOK", "2FSK", "QPSK", "WBFM", "OFDM", "AM", "16QAM", "CHIRP", "GMSK", "NBFM", "BPSK")
 _TURN_S = 1.0
 _TURNS = 3
+_MAX_TURN_SAMPLES = 2_400_000
+_SNR_RANGE_DB = (15, 28)
+_PEAK = 48.0  # times the noise; the loudest signals together stay below it
 _CHUNK_BYTES = 2**18
 
 
@@ -22,32 +25,39 @@ class LiveScene:
 
     def __init__(self, seed: int, rate_hz: float = 2.4e6, signal_count: int = 5) -> None:
         self.rate_hz = rate_hz
-        rng = np.random.default_rng(seed)
-        turn_samples = min(int(_TURN_S * rate_hz), 2_400_000)
-        self._loop_s = _TURNS * turn_samples / rate_hz
         self._truths: list[Truth] = []
-        self._turns: list[bytes] = []
+        rng = np.random.default_rng(seed)
         labels = itertools.cycle(rng.permutation(_LABELS).tolist())
-        spacing = 0.8 / max(signal_count, 1)
+        turn_samples = scipy.fft.next_fast_len(min(int(_TURN_S * rate_hz), _MAX_TURN_SAMPLES))
+        self._loop_s = _TURNS * turn_samples / rate_hz
+        # Each channel is made at its own low rate, and set into the spectrum of the whole.
+        slot = scipy.fft.next_fast_len(int(0.78 * turn_samples / max(signal_count, 1)))
+        slot_share = slot / turn_samples
+        self._turns: list[bytes] = []
         for turn in range(_TURNS):
-            air = np.zeros(turn_samples, np.complex64)
+            spectrum = np.zeros(turn_samples, np.complex64)
             for channel in range(signal_count):
-                label, snr_db = next(labels), rng.uniform(15, 28)
-                count = int(turn_samples * rng.uniform(0.75, 0.88))
-                start = int(turn_samples * rng.uniform(0.02, 0.06))
-                width = spacing * rng.uniform(0.08, 0.3)
-                samples, middle, width = centred_signal(rng, label, count, width)
-                offset = (channel + rng.uniform(0.4, 0.6)) * spacing - 0.38
-                samples *= phasor((offset - middle) * np.arange(count))
-                air[start : start + count] += samples * amplitude_for(snr_db, width)
-                start_s = (turn * turn_samples + start) / rate_hz
+                label, snr_db = next(labels), rng.uniform(*_SNR_RANGE_DB)
+                start, count = (int(slot * rng.uniform(*at)) for at in ((0.02, 0.06), (0.75, 0.88)))
+                samples, middle, width = centred_signal(rng, label, count, rng.uniform(0.08, 0.3))
+                timed = np.pad(samples, (start, slot - start - count))
+                timed *= amplitude_for(snr_db, width * slot_share)
+                lowest = channel * slot - int(0.37 * turn_samples)
+                placed = scipy.fft.fftshift(scipy.fft.fft(timed, norm="forward"))
+                spectrum[lowest + np.arange(slot)] += placed
                 self._truths.append(
                     Truth(
-                        label, start_s, count / rate_hz, offset * rate_hz, width * rate_hz, snr_db
+                        label,
+                        start_s=(turn + start / slot) * turn_samples / rate_hz,
+                        duration_s=count / slot * turn_samples / rate_hz,
+                        offset_hz=(lowest + slot // 2 + middle * slot) / turn_samples * rate_hz,
+                        bandwidth_hz=width * slot_share * rate_hz,
+                        snr_db=snr_db,
                     )
                 )
-            # The same receiver hears every turn.
-            self._turns.append(to_cu8(receive(np.random.default_rng(seed), air)))
+            air = scipy.fft.ifft(spectrum, norm="forward", overwrite_x=True)
+            # The same receiver, at the same gain, hears every turn.
+            self._turns.append(to_cu8(receive(np.random.default_rng(seed), air, 1, _PEAK)))
 
     def chunks(self) -> Iterator[bytes]:
         """cu8 samples, without end."""

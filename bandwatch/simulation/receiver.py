@@ -10,10 +10,13 @@ from bandwatch.simulation.shaping import chance, filtered, log_uniform, phasor, 
 _HEADROOM = 4.5  # full scale over the RMS level, when the gain is well set
 
 
-def receive(rng: Generator, air: Samples, overdrive: float = 0) -> Samples:
+def receive(
+    rng: Generator, air: Samples, overdrive: float = 0, peak: float | None = None
+) -> Samples:
     """Add noise of power 1 to `air` and digitise it, with full scale at 1.
 
-    `overdrive` is the peak level in units of full scale; 0 sets the gain well.
+    `overdrive` is the peak level in units of full scale; 0 sets the gain well. The gain is set
+    for `peak`, or else for the peak of these samples.
     """
     count = len(air)
     samples = air + white_noise(rng, count)
@@ -34,7 +37,7 @@ def receive(rng: Generator, air: Samples, overdrive: float = 0) -> Samples:
         samples += complex(*rng.normal(0, log_uniform(rng, 0.05, 3), 2)) + flicker * rng.uniform(
             0, 0.1
         )
-    peak = float(np.abs(samples).max())
+    peak = peak or float(np.abs(samples).max())
     gain = overdrive / peak if overdrive else rng.uniform(0.2, 1) / max(peak, _HEADROOM)
     parts = np.clip(samples.view(np.float32) * np.float32(gain), -1, 1)
     # Eight bits, where their steps would not drown the noise that the scene's SNRs refer to.

@@ -9,7 +9,7 @@ import scipy.fft
 from numpy.random import Generator
 
 from bandwatch.arrays import Samples
-from bandwatch.dsp.spectra import occupied_band
+from bandwatch.dsp.spectra import occupied_band, power_of
 from bandwatch.results import UNKNOWN
 from bandwatch.simulation.labels import FAMILY_OF
 from bandwatch.simulation.receiver import bad_site, receive
@@ -62,7 +62,7 @@ def centred_signal(
     """A transmission, the middle of the band that it turns out to occupy, and that band's width."""
     samples = transmit(rng, label, count, width)
     size = scipy.fft.next_fast_len(count)
-    low, high = occupied_band(scipy.fft.fftshift(np.abs(scipy.fft.fft(samples, size)) ** 2))
+    low, high = occupied_band(scipy.fft.fftshift(power_of(scipy.fft.fft(samples, size))))
     occupied = (high - low) / size
     if label in ("CARRIER", "AM", "ASK"):  # nearly all of their power can be in one line
         occupied = _CARRIER_WIDTH if label == "CARRIER" else max(occupied, width)

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.signal import resample_poly
+
+from bandwatch.blocks import core_samples_for
+from bandwatch.dsp.framing import Framing, cut_frames
+from bandwatch.dsp.measures import MEASURE_COUNT, measure
+from tests.dsp.signals import (
+    COUNT,
+    RATE_HZ,
+    bits,
+    emissions,
+    flat_band,
+    found,
+    fsk,
+    gate,
+    noise,
+    tone,
+)
+
+
+@pytest.mark.parametrize("rate_hz", [12e3, 250e3, 2.4e6, 20e6])
+@pytest.mark.parametrize("snr_db", [10, 30])
+def test_a_burst_is_measured_in_time_frequency_and_power(rate_hz, snr_db):
+    count = core_samples_for(rate_hz)
+    burst = flat_band(0.2, 0.1, snr_db, count=count) * gate(count // 4, count // 2, count)
+    (emission,) = emissions(1e-3 * (burst + noise(count=count)), rate_hz)
+    assert emission.start_s * rate_hz / count == pytest.approx(0.25, abs=0.01)
+    assert emission.duration_s * rate_hz / count == pytest.approx(0.25, abs=0.01)
+    assert emission.offset_hz / rate_hz == pytest.approx(0.2, abs=0.004)
+    assert emission.bandwidth_hz / rate_hz == pytest.approx(0.098, rel=0.08)
+    assert emission.snr_db == pytest.approx(snr_db, abs=1)
+    assert emission.power_dbfs == pytest.approx(snr_db - 10 - 60, abs=0.7)
+
+
+def test_neighbours_stay_apart_whatever_their_strength():
+    centres = [-0.33, -0.1, 0.02, 0.2, 0.28]
+    air = sum(
+        flat_band(centre, 0.04, snr_db, seed)
+        for seed, (centre, snr_db) in enumerate(zip(centres, [12, 35, 12, 25, 25], strict=True), 1)
+    )
+    offsets = sorted(emission.offset_hz / RATE_HZ for emission in emissions(air + noise()))
+    assert offsets == pytest.approx(centres, abs=0.004)
+
+
+def test_the_pulses_of_a_keyed_burst_are_one_emission():
+    (emission,) = emissions(30 * bits(400) * tone(0.1) * gate(8000, 50000) + noise())
+    assert emission.duration_s * RATE_HZ == pytest.approx(42000, abs=1500)
+
+
+@pytest.mark.parametrize("samples_per_bit", [20, 100, 1000])
+@pytest.mark.parametrize("span", [(10000, 50000), (0, COUNT)])
+def test_the_tones_of_wide_fsk_are_one_emission(samples_per_bit, span):
+    (emission,) = emissions(3 * fsk(0.05, 0.15, samples_per_bit) * gate(*span) + noise())
+    assert emission.offset_hz / RATE_HZ == pytest.approx(0.05, abs=0.015)
+    assert 0.3 <= emission.bandwidth_hz / RATE_HZ < 0.42
+
+
+def test_a_signal_across_the_band_edge_is_one_emission():
+    (emission,) = emissions(flat_band(0.49, 0.08, 20) + noise())
+    assert emission.offset_hz / RATE_HZ == pytest.approx(0.49, abs=0.004)
+
+
+def test_an_image_and_the_harmonics_of_clipping_are_no_transmissions():
+    air = 40 * bits(200) * tone(0.11) * gate(8000, 50000) + noise()
+    air += 0.03 * air.conj()
+    (emission,) = emissions(air.real.clip(-15, 15) + 1j * air.imag.clip(-15, 15))
+    assert emission.offset_hz / RATE_HZ == pytest.approx(0.11, abs=0.005)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_receivers_own_faults_are_no_transmissions(seed):
+    spurs = 0.25 * (tone(0.123) + tone(-0.31))
+    roll_off = np.interp(np.abs(np.fft.fftfreq(COUNT)), [0.38, 0.5], [1, 0.2])
+    samples = np.fft.ifft(np.fft.fft(noise(seed) + spurs) * roll_off) + (3 - 2j)
+    assert emissions(samples) == []
+    assert emissions(resample_poly(samples, 3, 2)) == []
+
+
+def test_ofdm_that_fills_the_band_and_the_block_is_found():
+    bodies = np.fft.ifft(np.sign(noise(5).real).reshape(-1, 128), norm="ortho")
+    ofdm = np.c_[bodies[:, -16:], bodies].ravel()[:COUNT]
+    (emission,) = emissions(3 * ofdm + noise())
+    assert emission.bandwidth_hz > 0.9 * RATE_HZ
+    assert emission.duration_s == COUNT / RATE_HZ
+
+
+def test_a_channel_is_the_signal_moved_to_zero_at_the_set_rate():
+    ((emission, channel),) = found(30 * fsk(0.2, 0.02, 200) + noise())
+    assert channel.rate == pytest.approx(2.5 * channel.bandwidth, rel=0.03)
+    turns = np.angle(channel.samples[1:] * channel.samples[:-1].conj()) / (2 * np.pi)
+    frequencies = turns * channel.rate + emission.offset_hz / RATE_HZ
+    assert np.quantile(frequencies, [0.25, 0.75]) == pytest.approx([0.18, 0.22], abs=0.001)
+    assert np.median(np.abs(channel.samples)) == pytest.approx(30, rel=0.02)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-3, 1e3, 1e30])
+def test_the_level_of_a_recording_changes_only_its_power(scale):
+    air = 5 * fsk(0.2, 0.02, 50) * gate(9000, 30000) + noise()
+    ((plain, plain_channel),), ((scaled, channel),) = found(air), found(air * scale)
+    assert scaled.power_dbfs - plain.power_dbfs == pytest.approx(20 * np.log10(scale), abs=0.01)
+    assert measure(channel, RATE_HZ) == pytest.approx(measure(plain_channel, RATE_HZ), abs=0.02)
+
+
+@given(
+    arrays(np.float32, st.integers(1, 12), elements=st.floats(-1e6, 1e6, width=32)),
+    st.integers(1, 9000),
+    st.integers(1, 700),
+    st.sampled_from([0, 1e-3, 1]),
+)
+@pytest.mark.filterwarnings("error")
+def test_any_finite_samples_give_finite_features(levels, count, run, noise_level):
+    samples = np.resize(levels.repeat(run), count) * tone(0.2, count)
+    for emission, channel in found(samples + noise_level * noise(count=count)):
+        assert 0 <= emission.start_s < emission.end_s <= count / RATE_HZ + 1e-12
+        assert np.isfinite([emission.snr_db, emission.power_dbfs, emission.offset_hz]).all()
+        measures = measure(channel, RATE_HZ)
+        assert measures.shape == (MEASURE_COUNT,)
+        assert np.isfinite(measures).all()
+        assert np.isfinite(cut_frames(channel.samples, Framing())).all()
