@@ -140,9 +140,10 @@ class Cluster:
         """Delete the oldest records past what the topic keeps, and none that is uncommitted."""
         surplus = 1.0
         if topic.kept_share:
-            surplus -= topic.kept_share * self.budget_bytes(topic) / max(1, self.disk_bytes(topic))
-            if surplus <= 0:
+            kept_bytes = topic.kept_share * self.budget_bytes(topic)
+            if (held_bytes := self.disk_bytes(topic)) <= kept_bytes:
                 return
+            surplus -= (kept_bytes - SEGMENT_BYTES) / held_bytes  # less would free no segment
         below = {
             TopicPartition(topic.name, partition): span.first + math.ceil(surplus * finished)
             for partition, span in self.spans(topic).items()

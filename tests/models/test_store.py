@@ -4,8 +4,16 @@ from dataclasses import replace
 import pytest
 
 from bandwatch.models import store
-from bandwatch.models.bundle import BundleError, new_bundle, open_bundle
+from bandwatch.models.bundle import BundleError, new_bundle, open_bundle, write_bundle
 from bandwatch.models.store import ModelStore, choose_bundles
+
+
+@pytest.fixture
+def other(tmp_path_factory):
+    shipped = open_bundle("compact")
+    folder = tmp_path_factory.mktemp("bundles") / "other"
+    write_bundle(new_bundle(replace(shipped.manifest, name="other"), shipped.graphs), folder)
+    return str(folder)
 
 
 def test_many_workers_may_add_one_bundle(tmp_path):
@@ -24,18 +32,18 @@ def test_a_model_s_name_is_never_a_path(tmp_path):
     assert ModelStore(tmp_path / "store").load(bundle.id).id == bundle.id
 
 
-def test_an_earlier_live_model_stays_loadable(tmp_path):
+def test_an_earlier_live_model_stays_loadable(tmp_path, other):
     earlier = ModelStore(tmp_path).go_live([])["iq"]
     later = ModelStore(tmp_path)
-    assert later.go_live(["dae"])["iq"].id != earlier.id
+    assert later.go_live([other])["iq"].id != earlier.id
     assert later.load(earlier.id).labels == earlier.labels
     with pytest.raises(BundleError, match="has no model"):
         later.load("other-00000000")
 
 
-def test_two_models_of_one_kind_are_refused():
+def test_two_models_of_one_kind_are_refused(other):
     with pytest.raises(BundleError, match="both take iq"):
-        choose_bundles(["compact", "dae"])
+        choose_bundles(["compact", other])
 
 
 def test_a_model_made_for_another_front_end_never_goes_live(monkeypatch):
