@@ -60,8 +60,8 @@ def load_config(path: Path | None = None) -> Config:
         values = {key.lower(): value for key, value in written.items()}
         if len(values) < len(written):
             raise ValueError("a key is given twice")
-        if (version := values.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
-            raise ValueError(f"it is of version {version!r}; this Bandwatch reads {FORMAT_VERSION}")
+        if (version := str(values.pop("version", FORMAT_VERSION))) != str(FORMAT_VERSION):
+            raise ValueError(f"it is of version {version}; this Bandwatch reads {FORMAT_VERSION}")
         for key, address in values.items():
             if key not in _KEYS:
                 raise ValueError(f"{key!r} is not one of {', '.join(_KEYS)}")

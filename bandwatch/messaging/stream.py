@@ -58,8 +58,9 @@ class StreamRunner:
         tasks = [self._work(on_ready), self._commit_and_trim(), self._watch_for_stall()]
         self._tasks = [loop.create_task(self._guarded(task)) for task in tasks]
         error = loop.run_until_complete(self._failure)
-        if isinstance(error, KafkaError):
-            raise BrokerError(f"Kafka at {self._cluster.servers}: {error}") from error
+        if isinstance(error, KafkaError | TimeoutError):
+            cause = str(error) or "no answer in time"
+            raise BrokerError(f"Kafka at {self._cluster.servers}: {cause}") from error
         raise error
 
     def _build_app(self) -> Any:

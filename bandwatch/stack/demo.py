@@ -65,7 +65,7 @@ class Scoreboard:
         self._pieces = [piece for piece in self._pieces if piece.emission.end_s > end_s - _MEMORY_S]
 
     def table(self) -> Table:
-        counts = ", ".join(f"{count} {verdict}" for verdict, count in self.tally.most_common())
+        counts = ", ".join(f"{count} {verdict}" for verdict, count in (+self.tally).most_common())
         table = Table(
             title=f"A simulated dongle at {self._scene.rate_hz / 1e6:g} MS/s, through Kafka",
             caption=f"So far: {counts}" if self._rows else "Listening ...",

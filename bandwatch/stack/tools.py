@@ -116,7 +116,8 @@ def _run(title: str, command: list[str], scratch: Path, log: Path) -> None:
     console = Console(stderr=True)
     console.print(f"Fetching {title} into {log.parent} (once)", markup=False, soft_wrap=True)
     columns = SpinnerColumn(), TextColumn(title), FileSizeColumn(), TimeElapsedColumn()
-    with log.open("wb") as output, Progress(*columns, console=console, transient=True) as progress:
+    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with log.open("wb") as output, progress:
         task = progress.add_task(title, total=None)
         child = subprocess.Popen(tethered(command), stdout=output, stderr=output)
         try:
