@@ -53,23 +53,16 @@ def java() -> Path:
 
 def kafka_jars() -> Path:
     def command(draft: Path, _target: Path) -> list[str]:
-        maven = [shutil.which("mvn")] if shutil.which("java") else [None]
-        if maven[0] is None:
+        maven = ["mvn"]
+        if not (shutil.which("mvn") and shutil.which("java")):
             prefix = _java_and_maven()
             trusted = draft.with_name("trusted.jks")
             trusted.write_bytes(trust_store(ssl.create_default_context().get_ca_certs(True)))
             maven = ["env", f"JAVA_HOME={prefix}/lib/jvm", f"{prefix}/bin/mvn"]
             maven += [f"-Djavax.net.ssl.trustStore={trusted}"]
         options = [f"-DoutputDirectory={draft}", f"-Dmaven.repo.local={draft.with_name('maven')}"]
-        return [
-            *map(str, maven),
-            "-B",
-            "-q",
-            "-f",
-            shutil.copy(_POM, draft.parent),
-            *options,
-            _COPY_JARS,
-        ]
+        pom = shutil.copy(_POM, draft.parent)  # Maven writes beside it
+        return [*maven, "-B", "-q", "-f", str(pom), *options, _COPY_JARS]
 
     return _fetched(f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]}", "Kafka", command)
 
