@@ -11,7 +11,7 @@ from bandwatch.dsp.spectrogram import HANN_NOISE_BINS, Spectrogram
 
 WIDEST_SHARE = 0.45  # a steady signal wider than this share of the band is taken for floor
 DYNAMIC_RANGE = 1e-7
-_STRETCHES = 12
+_STRETCHES, _END_ROWS = 12, 5
 SPUR_LIMIT = 40.0  # a steady tone's power over the noise in one bin, below which it is a spur
 _FAINT_LINE = SPUR_LIMIT / HANN_NOISE_BINS
 _TONE_SHARE = 0.55
@@ -43,7 +43,8 @@ def estimate_floor(view: Spectrogram) -> Floor:
     quiet = ratio[ratio < 2]
     spectrum *= max(float(order_statistic(quiet, 0.5)), 1) if len(quiet) > bins // 8 else 1.2
     # A spur can be blotted out for a while by a loud signal, but it does not come and go.
-    is_steady = (steady > 1.5 * spectrum) & (np.maximum(heard[0], heard[-1]) > 0.5 * steady)
+    at_ends = np.maximum(power[:_END_ROWS].mean(axis=0), power[-_END_ROWS:].mean(axis=0))
+    is_steady = (steady > 1.5 * spectrum) & (at_ends > 0.45 * steady)
     faint = np.flatnonzero(is_steady & (steady < _FAINT_LINE * spectrum))
     lines = np.zeros(bins, np.float32)
     # A tone's own bins are all coherent, but only a faint tone has no louder bin beside them.

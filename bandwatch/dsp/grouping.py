@@ -125,6 +125,8 @@ def _envelope_correlation(a: Piece, b: Piece) -> float:
     correlation = float(coarse @ fine)
     if abs(correlation) < min(max(0.2, 4 / math.sqrt(count * narrowest / 2)), 0.9):
         return 0
+    if correlation < -0.35 and np.count_nonzero(np.diff(coarse > 0)) > 100:
+        return correlation  # too many turns for chance, though a pattern repeats under shifts
     # Slow envelopes agree by chance more often; shifting one against the other shows how often.
     shifts = (np.array([0.13, 0.29, 0.41, 0.57, 0.71, 0.88]) * len(fine)).astype(int)
     by_chance = np.sqrt(np.mean([(coarse @ np.roll(fine, shift)) ** 2 for shift in shifts]))

@@ -147,7 +147,11 @@ def _dc_offset(samples: Samples, length: int) -> np.complex64:
     """The median of short averages: unlike the mean, it ignores a burst that is tuned to 0 Hz."""
     stretches = samples[: len(samples) // length * length].reshape(-1, length)
     means = stretches[::2] @ (_hann(length) * np.complex64(2 / length))
-    return np.complex64(complex(*order_statistic(np.stack([means.real, means.imag]), 0.5)))
+    median = complex(*order_statistic(np.stack([means.real, means.imag]), 0.5))
+    # An offset never switches off. What does is a keyed carrier, tuned exactly.
+    is_off, is_on = (np.abs(means - level) < 0.4 * abs(median) for level in (0, median))
+    is_keyed = is_off.mean() > 0.04 and (is_off | is_on).mean() > 0.85
+    return np.complex64(0 if is_keyed else median)
 
 
 def _quiet_bin(spectrum: Floats) -> int:

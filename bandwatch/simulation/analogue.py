@@ -52,7 +52,10 @@ def audio(rng: Generator, count: int, top: float, voiced: bool = False) -> Sampl
     sound = filtered(sound, corners, np.r_[0, gains, 0])
     if chance(rng, 0.7 if kind == "speech" else 0.4):
         syllables = wander(rng, length, length / log_uniform(rng, 200, 2000) + 4)
-        sound = sound * np.maximum(syllables + rng.uniform(0.5, 1.5), 0.15)
+        sound = sound * np.maximum(
+            syllables + rng.uniform(*((0.5, 1.5) if voiced else (-0.3, 1.5))),
+            0.15 if voiced else 0.02,
+        )
     sound = resampled(sound, count)
     return np.asarray(sound / np.quantile(np.abs(sound.real[::7]), 0.99), np.complex64)
 

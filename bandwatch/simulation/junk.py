@@ -73,6 +73,8 @@ def _buzz(rng: Generator, count: int, width: float) -> Samples:
         noise *= 1 + rng.uniform(0.2, 0.8) * phasor(np.arange(count) / period).real
     if chance(rng, 0.3):
         noise += np.resize(white_noise(rng, period), count) * log_uniform(rng, 0.2, 1.5)
+    if chance(rng, 0.4):
+        noise += _comb(rng, count, min(width, 1)) * log_uniform(rng, 0.02, 0.25)
     if chance(rng, 0.5):
         sparks = _crackle(rng, count, 2)
         noise += sparks * log_uniform(rng, 0.2, 1.5) / sparks.std()

@@ -114,12 +114,12 @@ def _shift_keyed(
     """Send `levels`, spaced by 1, at a modulation index; perhaps after a plain tone."""
     frequency = hold(levels, rate, count).astype(np.float32)
     if chance(rng, 0.2):
-        tone = int(min(rng.uniform(0.03, 0.6) * count, count - MIN_CHIPS / rate))
+        tone = int(min(rng.uniform(0.03, 0.7) * count, count - MIN_CHIPS / rate))
         frequency = np.roll(frequency, tone)
         frequency[: max(tone, 0)] = rng.choice([levels.min(), 0, levels.max()])
     frequency = blur(frequency, sigma_symbols / rate)
     # No filter is flat, so the tones seldom arrive equally strong.
-    tilt = 1 + rng.uniform(-0.3, 0.3) * chance(rng, 0.4) * frequency / np.abs(levels).max()
+    tilt = 1 + rng.uniform(-0.4, 0.4) * chance(rng, 0.4) * frequency / np.abs(levels).max()
     return np.asarray(oscillate(frequency * index * rate) * tilt, np.complex64)
 
 

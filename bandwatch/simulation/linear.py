@@ -27,6 +27,8 @@ def _pulse_response(rng: Generator, frequency_baud: Array) -> Array:
         return np.asarray(
             np.sinc(frequency_baud) * np.exp(-((frequency_baud / rng.uniform(0.8, 3)) ** 4))
         )
+    if chance(rng, 0.15):  # short pulses, between which the envelope dips, as in simulcast P25
+        return np.asarray(np.exp(-((frequency_baud / rng.uniform(0.6, 1.1)) ** 2)))
     roll_off = rng.uniform(0.15, 0.5) if chance(rng, 0.85) else rng.uniform(0.5, 1)
     edge = np.clip((np.abs(frequency_baud) - 0.5) / roll_off + 0.5, 0, 1)
     return np.asarray(np.cos(np.pi / 2 * edge) ** (2 if chance(rng, 0.2) else 1))

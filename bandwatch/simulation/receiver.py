@@ -56,7 +56,7 @@ def bad_site(rng: Generator, count: int) -> Samples:
     for _ in range(rng.choice([0, 1, 2, 4])):
         wobble = log_uniform(rng, 0.01, 3) * wander(rng, count, log_uniform(rng, 3, 300))
         whistle = phasor(rng.uniform(-0.5, 0.5) * np.arange(count) + wobble)
-        heard += whistle * np.float32(np.sqrt(log_uniform(rng, 3000, 40_000) / count))
+        heard += whistle * np.float32(np.sqrt(log_uniform(rng, 2000, 25_000) / count))
     if chance(rng, 0.4):
         buzz = junk(rng, count, 1.5)
         heard += buzz * np.float32(log_uniform(rng, 0.3, 1.5) / buzz.std())

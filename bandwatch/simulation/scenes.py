@@ -148,4 +148,6 @@ def random_scene(
         )
     clips = signal_count == 1 and truths[0].family in ("OOK", "FSK") and truths[0].snr_db > 15
     overdrive = log_uniform(rng, 1, 6) if clips and chance(rng, 0.7) else 0
+    if taken[0][1] > 0.8 and chance(rng, 0.3):  # so wide that automatic gain takes it for noise
+        overdrive = rng.uniform(1.5, 5)
     return Scene(receive(rng, air, overdrive), rate_hz, truths)

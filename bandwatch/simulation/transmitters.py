@@ -55,7 +55,9 @@ def transmit(rng: Generator, label: str, count: int, width: float) -> Samples:
         samples = samples * fading.astype(np.float32)
     if FAMILY_OF[label] in ("OOK", "FSK", "PSK", "QAM") and chance(rng, 0.25):
         samples = samples * _packets(rng, count, width)
-    if cheap and chance(rng, 0.15):  # a weak battery sags
+    if cheap and chance(rng, 0.15):  # the oscillator runs, and leaks, before the amplifier starts
+        samples[: int(count * rng.uniform(0.05, 0.4))] *= log_uniform(rng, 0.03, 0.5)
+    if cheap and chance(rng, 0.2):  # a weak battery sags
         samples = samples * np.geomspace(1, rng.uniform(0.3, 1), count, dtype=np.float32)
     if chance(rng, 0.3):
         ramp = int(min(log_uniform(rng, 1, 30) / width, count / 10)) + 1

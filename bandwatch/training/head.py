@@ -9,6 +9,11 @@ HIDDEN_WIDTHS = (128, 64)
 COVARIANCE_SHRINKAGE = 0.05
 
 
+def _direction(hidden: Tensor) -> Tensor:
+    """Length says how clear a signal is, and a very clear one is no stranger."""
+    return hidden / ((hidden * hidden).sum(dim=1, keepdim=True).sqrt() + 1e-6)
+
+
 class EmissionHead(nn.Module):
     whitening: Tensor
     centres: Tensor
@@ -43,13 +48,13 @@ class EmissionHead(nn.Module):
     def forward(self, embeddings: Tensor, measures: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (n, classes), and the Mahalanobis distance to the nearest class (n,)."""
         hidden = self.hidden(embeddings, measures)
-        offsets = (hidden @ self.whitening).unsqueeze(1) - self.centres
+        offsets = (_direction(hidden) @ self.whitening).unsqueeze(1) - self.centres
         return self.classifier(hidden), (offsets * offsets).mean(dim=2).amin(dim=1).sqrt()
 
     @torch.no_grad()
     def fit_novelty(self, hidden: Tensor, targets: Tensor) -> None:
         """Fit a centre to each class of training examples, and one covariance to them all."""
-        hidden = hidden.double()
+        hidden = _direction(hidden).double()
         members = nn.functional.one_hot(targets, len(self.centres)).double()
         counts = members.sum(dim=0)
         centres = members.T @ hidden / counts.clamp(min=1).unsqueeze(1)
