@@ -16,6 +16,7 @@ _PEDESTAL = 2.5
 _STANDS_OUT = 20.0
 _WIDE_PART, _PART_LEVEL = 0.1, 40.0
 _MIN_SHARE = 0.12
+_RIVAL = 0.4  # of the energy of the signals on top of it, that a backdrop needs to count
 _TEST_SAMPLES = 2**14
 _MOMENT_SAMPLES = 48
 _PREFIX_SHARE = 1 / 8  # of a typical OFDM symbol
@@ -60,8 +61,11 @@ def find_backdrops(
             and box.shared_columns(other) > 0
             and (not is_pedestal or _stands_out(view, other, top))
         ]
+        narrow = [other for other in others if other.width <= _WIDE_PART * box.width]
+        if sum(map(view.energy, narrow)) > view.energy(box) / (1 + _RIVAL):
+            return None  # too little is left beside them to be worth testing
         share, energy = _beside(view, box, others)
-        wide = [other for other in others if other.width > _WIDE_PART * box.width]
+        wide = [other for other in others if other not in narrow]
         # Noise does not come and go, and has no louder parts.
         if box is not whole and (wide or 0 < box.start < box.stop < rows):
             share = 1 - 1 / float(floor.rise[box.rows].mean())
@@ -74,7 +78,7 @@ def find_backdrops(
             for other in others
             if other not in wide or view.energy(other) > level * other.area
         )
-        if share < _MIN_SHARE or share * energy < 0.4 * theirs:
+        if share < _MIN_SHARE or share * energy < _RIVAL * theirs:
             return None
         if any(other.length > 1.5 * box.length for other in wide) and box is not whole:
             return None  # a loud moment of a signal that is already found

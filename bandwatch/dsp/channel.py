@@ -1,6 +1,7 @@
 """From a box in the spectrogram to that emission's own samples, centred and at a set rate."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import scipy.fft
@@ -10,7 +11,7 @@ from bandwatch.dsp.spectra import echo, occupied_band, power_of
 from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram
 
 MAX_CHANNEL_SAMPLES = 2**15
-_NARROW_CHANNEL_SAMPLES = 6144  # a block can hold many narrow ones, but few that are wide
+_NARROW_CHANNEL_SAMPLES = 3584  # a block can hold many narrow ones, but few that are wide
 _MIN_BANDWIDTH_BINS = 0.5
 
 
@@ -52,8 +53,14 @@ def synthesise(view: Spectrogram, frames: slice, low: int, gains: Floats, size: 
 def pass_band(view: Spectrogram, box: Box) -> tuple[int, Floats]:
     """The first column, and the gains, of a filter that passes `box` and falls away beside it."""
     edge = min(max(box.width // 8, 3), (view.bins - box.width) // 2)
-    ramp = np.sin(np.pi / 2 * np.arange(1, edge + 1) / (edge + 1)) ** 2
-    return box.low - edge, np.concatenate([ramp, np.ones(box.width), ramp[::-1]], dtype=np.float32)
+    gains = np.ones(box.width + 2 * edge, np.float32)
+    gains[:edge] = gains[::-1][:edge] = _ramp(edge)
+    return box.low - edge, gains
+
+
+@cache
+def _ramp(length: int) -> Array:
+    return np.asarray(np.sin(np.pi / 2 * np.arange(1, length + 1) / (length + 1)) ** 2)
 
 
 def even_fast_length(least: int) -> int:
@@ -83,7 +90,9 @@ def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth:
     response = np.zeros(size, np.float32)
     response[size // 2 - len(gains) // 2 :][: len(gains)] = gains**2
     response *= np.float32(noise * len(coarse) / length / fine_per_bin)
-    nearest_bins = np.arange(0.5, size + 0.5, size / length, np.float32)[:length].astype(np.intp)
+    nearest_bins = np.arange(0.5, size + 0.5, size / length, dtype=np.float32)[:length].astype(
+        np.intp
+    )
     first, last = _band_above(periodogram, response.take(nearest_bins, mode="clip"))
     middle = (first + last) // 2
     fine_width = max(last - first, _MIN_BANDWIDTH_BINS * fine_per_bin)

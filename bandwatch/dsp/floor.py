@@ -15,7 +15,7 @@ _STRETCHES, _END_ROWS = 12, 5
 SPUR_LIMIT = 40.0  # a steady tone's power over the noise in one bin, below which it is a spur
 _FAINT_LINE = SPUR_LIMIT / HANN_NOISE_BINS
 _TONE_SHARE = 0.55
-_COHERENCE_STEP, _COHERENCE_LAG = 3, 7  # in frames, and in such steps
+_COHERENCE_STEP, _COHERENCE_LAG = 4, 5  # in frames, and in such steps
 _ROW_SHARE = 0.25
 _ROW_QUANTILE_OF_NOISE = 0.62  # where that share of a row of pure noise lies, over its mean
 
@@ -35,11 +35,14 @@ def estimate_floor(view: Spectrogram) -> Floor:
     stretches = power[: rows // length * length].reshape(-1, length, bins).mean(axis=1)
     totals = stretches.sum(axis=1)
     heard = stretches[totals >= totals.max() * DYNAMIC_RANGE]  # some recorders store pauses as 0
-    steady = order_statistic(heard.T, 0.3) + np.float32(DYNAMIC_RANGE * stretches.max() + 1e-30)
+    ordered = np.sort(heard.T).T
+    steady = ordered[3 * (len(heard) - 1) // 10] + np.float32(
+        DYNAMIC_RANGE * stretches.max() + 1e-30
+    )
     smooth = uniform_filter1d(steady, max(bins // 64, 3), mode="wrap")
     spectrum = grey_opening(smooth, int(bins * WIDEST_SHARE), mode="wrap")
     # Both the quantile and the opening sit below the mean; the bins near the floor say how far.
-    ratio = order_statistic(heard.T, 0.5) / spectrum
+    ratio = ordered[(len(heard) - 1) // 2] / spectrum
     quiet = ratio[ratio < 2]
     spectrum *= max(float(order_statistic(quiet, 0.5)), 1) if len(quiet) > bins // 8 else 1.2
     # A spur can be blotted out for a while by a loud signal, but it does not come and go.

@@ -26,7 +26,7 @@ class Piece:
     box: Box
     levels: Floats  # its own cells, over the floor
     course: Floats  # (rows,): its columns' power above the floor, through the whole block
-    _envelopes: dict[tuple[int, int], Array] = field(default_factory=dict)
+    _envelopes: dict[tuple[int, int, int], Array] = field(default_factory=dict)
 
     @cached_property
     def energy(self) -> float:
@@ -35,6 +35,11 @@ class Piece:
     @cached_property
     def peak(self) -> float:
         return float(self.course[self.box.rows].max())
+
+    @cached_property
+    def size(self) -> int:
+        """The samples a frame that its band needs, as a power of two."""
+        return 1 << (len(pass_band(self.view, self.box)[1]) - 1).bit_length()
 
     @cached_property
     def is_faint(self) -> bool:
@@ -46,14 +51,19 @@ class Piece:
         lit = self.levels > THRESHOLD
         return not self.is_faint or bool(lit.sum() > 30 and lit.any(axis=1).mean() > 0.5)
 
-    def envelope(self, first: int, count: int) -> Array:
-        """Its power through `count` frames, at a power of two of values a frame."""
-        if (first, count) not in self._envelopes:
-            low, gains = pass_band(self.view, self.box)
-            size = 1 << (len(gains) - 1).bit_length()
-            samples = synthesise(self.view, slice(first, first + count), low, gains, size)
-            self._envelopes[first, count] = power_of(samples)
-        return self._envelopes[first, count]
+    def envelope(self, first: int, count: int, size: int) -> Array:
+        """Its standardised power through `count` frames, at `size` (at most its own) a frame."""
+        if (first, count, size) not in self._envelopes:
+            if size == self.size:
+                low, gains = pass_band(self.view, self.box)
+                frames = slice(first, first + count)
+                power = power_of(synthesise(self.view, frames, low, gains, size))
+            else:
+                fine, ratio = self.envelope(first, count, self.size), self.size // size
+                centred = np.concatenate([fine[: ratio // 2], fine[: -ratio // 2]])
+                power = centred.reshape(-1, ratio) @ np.ones(ratio, np.float32)
+            self._envelopes[first, count, size] = _standardised(power)
+        return self._envelopes[first, count, size]
 
 
 def group_pieces(view: Spectrogram, floor: Floats, levels: Floats, boxes: list[Box]) -> list[Box]:
@@ -97,9 +107,9 @@ def _share_within(inner: Box, outer: Box) -> float:
 
 def _standardised(values: Array) -> Array:
     """Less their mean, at unit length: the dot product of two such is their correlation."""
-    centred = values.astype(np.float64)
+    centred = values / (np.abs(values).max() + np.float32(1e-37))
     centred -= centred.sum() / len(centred)
-    return np.asarray(centred / math.sqrt(centred @ centred + 1e-300))
+    return np.asarray(centred / math.sqrt(centred @ centred + 1e-30))
 
 
 def _keyed_together(a: Box, b: Box, rows: int) -> bool:
@@ -116,20 +126,17 @@ def _envelope_correlation(a: Piece, b: Piece) -> float:
     if stop <= start:
         return 0
     narrowest, widest = sorted((a.box.width, b.box.width))
-    count = min((stop - start) * FRAMES_PER_ROW, 160 if widest <= _NARROW_BINS else 32)
+    count = min((stop - start) * FRAMES_PER_ROW, 160 if widest <= _NARROW_BINS else 24)
     first = stop * FRAMES_PER_ROW - count
-    coarse, fine = sorted((a.envelope(first, count), b.envelope(first, count)), key=len)
-    ratio = len(fine) // len(coarse)
-    fine = np.add.reduceat(fine, np.arange(0, len(fine), ratio).clip(ratio // 2) - ratio // 2)
-    coarse, fine = _standardised(coarse), _standardised(fine)
-    correlation = float(coarse @ fine)
+    one, other = (piece.envelope(first, count, min(a.size, b.size)) for piece in (a, b))
+    correlation = float(one @ other)
     if abs(correlation) < min(max(0.2, 4 / math.sqrt(count * narrowest / 2)), 0.9):
         return 0
-    if correlation < -0.35 and np.count_nonzero(np.diff(coarse > 0)) > 100:
+    if correlation < -0.35 and np.count_nonzero(np.diff(one > 0)) > 100:
         return correlation  # too many turns for chance, though a pattern repeats under shifts
     # Slow envelopes agree by chance more often; shifting one against the other shows how often.
-    shifts = (np.array([0.13, 0.29, 0.41, 0.57, 0.71, 0.88]) * len(fine)).astype(int)
-    by_chance = np.sqrt(np.mean([(coarse @ np.roll(fine, shift)) ** 2 for shift in shifts]))
+    shifts = (np.array([0.13, 0.29, 0.41, 0.57, 0.71, 0.88]) * len(other)).astype(int)
+    by_chance = np.sqrt(np.mean([(one @ np.roll(other, shift)) ** 2 for shift in shifts]))
     return correlation if abs(correlation) > min(3.5 * by_chance, 0.75) else 0
 
 
@@ -149,7 +156,9 @@ def _is_partner(piece: Piece, whole: Box, members: list[Piece]) -> bool:
     # Clipping squashes whatever else is on, which would pass for taking turns with it.
     if whole.shared_rows(piece.box) < 0.8 * piece.box.length - 2 and strength < 2 * _PEER:
         return False
-    correlations = [_envelope_correlation(piece, member) for member in members[:3]]
+    # The tones of FSK are keyed alike, so they are about as wide as each other.
+    alike = [m for m in members[:3] if adjacent or 1 / 2.5 < piece.box.width / m.box.width < 2.5]
+    correlations = [_envelope_correlation(piece, member) for member in alike] or [0]
     if max(correlations) > 0:
         return adjacent or strength > 2 * _PEER
     return min(correlations) < 0

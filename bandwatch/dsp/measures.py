@@ -12,10 +12,10 @@ from bandwatch.dsp.spectra import kurtosis, power_of
 from bandwatch.dsp.transforms import unit_power
 
 MEASURE_COUNT = 72
-_LINE_SAMPLES, _HISTOGRAM_SAMPLES = 2048, 6144
+_LINE_SAMPLES, _HISTOGRAM_SAMPLES = 2048, 4096
 
 _SPECTRUM_BINS = 32
-_WINDOW = np.hanning(_SPECTRUM_BINS).astype(np.complex64)
+_WINDOWED_DFT = scipy.fft.fft(np.diag(np.hanning(_SPECTRUM_BINS))).astype(np.complex64)
 
 
 def _histogram(values: Array, top: float, bins: int, weights: Array | None = None) -> Array:
@@ -27,8 +27,8 @@ def _histogram(values: Array, top: float, bins: int, weights: Array | None = Non
 def _spectral_shape(samples: Samples) -> Array:
     """The mean and the difference of the two sides of the spectrum, from the centre outwards."""
     padded = np.concatenate([samples, np.zeros(-len(samples) % _SPECTRUM_BINS, np.complex64)])
-    segments = padded.reshape(-1, _SPECTRUM_BINS) * _WINDOW
-    spectrum = power_of(scipy.fft.fft(segments)).sum(axis=0)
+    segments = padded.reshape(-1, _SPECTRUM_BINS)
+    spectrum = np.ones(len(segments), np.float32) @ power_of(segments @ _WINDOWED_DFT)
     levels = np.log10(spectrum / (spectrum.mean() + 1e-30) + 1e-3)
     upper, lower = levels[:12], levels[-np.arange(12)]
     return np.concatenate([(upper + lower) / 2, np.abs(upper - lower)[2:8]])

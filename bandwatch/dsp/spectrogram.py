@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
 from bandwatch.arrays import Array, Floats, Samples
@@ -15,6 +16,7 @@ FRAMES_PER_ROW = 4
 MIN_BINS, MAX_BINS = 64, 2048
 _HOPS_PER_BLOCK = 576
 _CACHED_SAMPLES = 2**15
+_DC_STRETCHES = 96
 HANN_NOISE_BINS = 1.5
 
 
@@ -106,28 +108,25 @@ def spectrogram(components: Array, full_scale: float) -> Spectrogram:
     bins = min(max(1 << round(math.log2(2 * count / _HOPS_PER_BLOCK)), MIN_BINS), MAX_BINS)
     hop = bins // 2
     rows = -(-count // (hop * FRAMES_PER_ROW))
-    padded = np.empty((rows * FRAMES_PER_ROW + 1) * hop, np.complex64)
-    padded[:hop] = padded[hop + count :] = 0
-    samples = padded[hop : hop + count]
-    samples.view(np.float32)[:] = components
-    samples -= _dc_offset(samples, bins)
-    _fade(samples, hop)
-    window = _hann(bins) * np.float32(1 / (full_scale * bins * np.sqrt(3 / 8)))
-    window = window.repeat(2)
-    overlapped = np.lib.stride_tricks.sliding_window_view(padded.view(np.float32), 2 * bins)[::bins]
+    offset = _dc_offset(components, bins)
+    window = (_hann(bins) * np.float32(1 / (full_scale * bins * np.sqrt(3 / 8)))).repeat(2)
     frames = np.empty((rows * FRAMES_PER_ROW, bins), np.complex64)
     power = np.empty((rows, bins), np.float32)
-    step = max(_CACHED_SAMPLES // (bins * FRAMES_PER_ROW), 1)
-    for row in range(0, rows, step):  # a little at a time, to stay in the processor's cache
-        part = slice(row * FRAMES_PER_ROW, (row + step) * FRAMES_PER_ROW)
-        np.multiply(overlapped[part], window, out=frames[part].view(np.float32))
-        frames[part] = scipy.fft.fft(frames[part], overwrite_x=True)
-        parts = frames[part].view(np.float32).reshape(-1, FRAMES_PER_ROW, 2 * bins)
+    # A few rows at a time, to stay in the processor's cache.
+    step = min(max(_CACHED_SAMPLES // (bins * FRAMES_PER_ROW), 1), rows)
+    stretch = np.empty((step * FRAMES_PER_ROW + 1) * hop, np.complex64)
+    overlapped = sliding_window_view(stretch.view(np.float32), 2 * bins)[::bins]
+    for row in range(0, rows, step):
+        part = frames[row * FRAMES_PER_ROW :][: step * FRAMES_PER_ROW]
+        _load(stretch, components, (row * FRAMES_PER_ROW - 1) * hop, offset, hop)
+        np.multiply(overlapped[: len(part)], window, out=part.view(np.float32))
+        part[:] = scipy.fft.fft(part, overwrite_x=True)
+        parts = part.view(np.float32).reshape(-1, FRAMES_PER_ROW, 2 * bins)
         squares = np.einsum("rfb,rfb->rb", parts, parts)
-        np.add(squares[:, ::2], squares[:, 1::2], out=power[row : row + step])
-    power *= np.float32(1 / FRAMES_PER_ROW)
-    first_bin = _quiet_bin(power.mean(axis=0))
-    return Spectrogram(frames, np.roll(power, -first_bin, axis=1), first_bin, count)
+        sums = (squares[:, ::2] + squares[:, 1::2]).reshape(-1, 2, hop)[:, ::-1]  # lowest first
+        np.multiply(sums, 1 / FRAMES_PER_ROW, out=power[row : row + step].reshape(-1, 2, hop))
+    turn = _quiet_column(power.sum(axis=0))
+    return Spectrogram(frames, np.roll(power, -turn, axis=1) if turn else power, hop + turn, count)
 
 
 @cache
@@ -135,18 +134,30 @@ def _hann(length: int) -> Floats:
     return np.hanning(length + 1)[:-1].astype(np.float32)
 
 
-def _fade(samples: Samples, length: int) -> None:
-    """Soften the block's own ends, which would otherwise click across the whole band."""
-    length = min(length, len(samples) // 2)
-    ramp = np.sin(np.linspace(0, np.pi / 2, length, dtype=np.float32)) ** 2
-    samples[:length] *= ramp
-    samples[len(samples) - length :] *= ramp[::-1]
+def _load(stretch: Samples, components: Array, first: int, offset: np.complex64, fade: int) -> None:
+    """Fill `stretch` from sample `first` on, less the offset. Beyond the block it is silent."""
+    count, stop = len(components) // 2, first + len(stretch)
+    if fade <= first and stop <= count - fade:
+        stretch.view(np.float32)[:] = components[2 * first : 2 * stop]
+        stretch -= offset
+        return
+    stretch[:] = 0
+    inside = stretch[max(-first, 0) : count - first]
+    inside.view(np.float32)[:] = components[2 * max(first, 0) : 2 * stop]
+    inside -= offset
+    # Soften the block's own ends, which would otherwise click across the whole band.
+    ramp = _hann(2 * fade)[:fade]
+    if first < 0:
+        inside[:fade] *= ramp
+    tail = inside[max(count - fade - max(first, 0), 0) :]
+    tail *= ramp[::-1][max(first - count + fade, 0) :][: len(tail)]
 
 
-def _dc_offset(samples: Samples, length: int) -> np.complex64:
+def _dc_offset(components: Array, length: int) -> np.complex64:
     """The median of short averages: unlike the mean, it ignores a burst that is tuned to 0 Hz."""
-    stretches = samples[: len(samples) // length * length].reshape(-1, length)
-    means = stretches[::2] @ (_hann(length) * np.complex64(2 / length))
+    stretches = components[: len(components) // (2 * length) * 2 * length].reshape(-1, 2 * length)
+    some = stretches[:: max(len(stretches) // _DC_STRETCHES, 1)].astype(np.float32)
+    means = some.view(np.complex64) @ (_hann(length) * np.complex64(2 / length))
     median = complex(*order_statistic(np.stack([means.real, means.imag]), 0.5))
     # An offset never switches off. What does is a keyed carrier, tuned exactly.
     is_off, is_on = (np.abs(means - level) < 0.4 * abs(median) for level in (0, median))
@@ -154,8 +165,7 @@ def _dc_offset(samples: Samples, length: int) -> np.complex64:
     return np.complex64(0 if is_keyed else median)
 
 
-def _quiet_bin(spectrum: Floats) -> int:
+def _quiet_column(spectrum: Floats) -> int:
     """The band's edge, unless a signal lies across it."""
     smooth = uniform_filter1d(spectrum.astype(np.float64), len(spectrum) // 16, mode="wrap")
-    edge = len(spectrum) // 2
-    return edge if smooth[edge] <= 2 * smooth.min() else int(smooth.argmin())
+    return 0 if smooth[0] <= 2 * smooth.min() else int(smooth.argmin())

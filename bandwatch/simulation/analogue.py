@@ -45,7 +45,7 @@ def audio(rng: Generator, count: int, top: float, voiced: bool = False) -> Sampl
     elif kind == "noise" and not voiced:
         sound = white_noise(rng, length)
     else:
-        sound = _voices(rng, length, 1 if kind == "speech" else rng.integers(2, 6))
+        sound = _voices(rng, length, 1 if kind == "speech" else int(rng.integers(2, 6)))
         sound += white_noise(rng, length) * np.float32(sound.std() * log_uniform(rng, 0.01, 0.5))
     corners = _AUDIO_TOP * np.r_[0, np.linspace(rng.uniform(0.02, 0.1), 0.9, 8), 1]
     gains = rng.lognormal(0, rng.uniform(0.2, 1.2), 8) * np.arange(1, 9) ** -rng.uniform(0, 1.3)

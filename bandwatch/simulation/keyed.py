@@ -32,7 +32,7 @@ def packet_chips(rng: Generator, keyed_off: bool) -> Array:
     return np.array(preamble + sync + [chip for bit in bits for chip in (one if bit else zero)])
 
 
-def _chip_rate(rate: float, count: int) -> float:
+def _chip_rate(rate: float, count: float) -> float:
     return min(max(rate, MIN_CHIPS / count), 0.5)
 
 
@@ -57,7 +57,7 @@ def ook(rng: Generator, count: int, width: float) -> Samples:
     if width > 0.5:
         return _squitters(rng, count)
     chip_rate = _chip_rate(width / log_uniform(rng, 3, 20), count)
-    pause = np.zeros(int(min(rng.integers(0, 40), 0.02 * count * chip_rate)))
+    pause = np.zeros(int(min(int(rng.integers(0, 40)), 0.02 * count * chip_rate)))
     keying = hold(np.r_[1, 0, packet_chips(rng, keyed_off=True), pause], chip_rate, count)
     leak = log_uniform(rng, 0.005, 0.2) * chance(rng, 0.25)
     samples = _keyed_carrier(rng, np.maximum(keying, leak), chip_rate)

@@ -38,7 +38,7 @@ def single_carrier(label: str, rng: Generator, count: int, width: float) -> Samp
     symbol_count = min(max(int(count * width / 1.25), MIN_SYMBOLS), int(count * 0.7))
     symbols = _points(rng, label, symbol_count)
     if chance(rng, 0.3):
-        preamble = min(rng.integers(8, 64), symbol_count // 8)
+        preamble = min(int(rng.integers(8, 64)), symbol_count // 8)
         symbols[:preamble] = (-1) ** np.arange(preamble) * np.exp(0.25j * np.pi)
     return pulse_shaped(rng, symbols, count, staggered=label == "OQPSK")
 

@@ -65,4 +65,4 @@ def resampled(samples: Array, count: int) -> Samples:
     half = min(len(samples), count) // 2
     stretched = np.zeros(count, np.complex64)
     stretched[:half], stretched[count - half :] = spectrum[:half], spectrum[len(samples) - half :]
-    return np.asarray(scipy.fft.ifft(stretched)) * np.float32(count / len(samples))
+    return np.asarray(scipy.fft.ifft(stretched) * np.float32(count / len(samples)))
