@@ -92,14 +92,15 @@ def count_answers(label: str, model: Model, emissions: int, uses_plan: bool) -> 
     return answers
 
 
-def empty_hour(rng: Generator, first_hz: float, bin_hz: float) -> list[Sweep]:
-    receiver = random_receiver(rng, bin_hz, 1000)
+def empty_hour(rng: Generator, first_hz: float, bin_hz: float, steps_db: float) -> list[Sweep]:
+    """`steps_db` is the standard deviation of the gain from hop to hop."""
+    receiver = replace(random_receiver(rng, bin_hz, 1000), gain_steps_db=steps_db)
     receiver = replace(receiver, first_hz=first_hz, sweep_count=360, interval_s=10, shows_hops=True)
     return receiver.observe(rng, np.zeros((receiver.sweep_count, receiver.bin_count)))
 
 
 @app.command()
-def accuracy(model: str = DEFAULT_SWEEP_MODEL, emissions: int = 400, hours: int = 36) -> None:
+def accuracy(model: str = DEFAULT_SWEEP_MODEL, emissions: int = 400, hours: int = 60) -> None:
     """Fresh simulated sweeps, at 10 dB or more and eight bins or more; and hours of empty band."""
     loaded = load_model(model)
     for label in TECHNOLOGIES:
@@ -109,13 +110,13 @@ def accuracy(model: str = DEFAULT_SWEEP_MODEL, emissions: int = 400, hours: int 
             how = "band plan " if uses_plan else "shape only"
             print(f"{label:6} {how} {right:6.1%} of {answers.total()}  {answers.most_common()[1:]}")
     rng = np.random.default_rng(FRESH_SEED)
-    named = [
-        result.label
-        for hour in range(hours)
-        for result in results_of(empty_hour(rng, *EMPTY_BANDS_HZ[hour % 6]), loaded, False)
-        if result.label != UNKNOWN
-    ]
-    print(f"named results in {hours} hours of empty band: {len(named)} {dict(Counter(named))}")
+    for steps_db in (0.0, 1.0, 3.0):
+        spoilt = sum(
+            any(result.label != UNKNOWN for result in results_of(sweeps, loaded, False))
+            for hour in range(hours)
+            for sweeps in [empty_hour(rng, *EMPTY_BANDS_HZ[hour % 6], steps_db)]
+        )
+        print(f"empty band, gain steps of {steps_db:g} dB: a name in {spoilt} of {hours} hours")
 
 
 def busy_log() -> Iterator[bytes]:

@@ -13,6 +13,7 @@ from bandwatch.sweeps.features import SweepFeatures
 MIN_UNKNOWN_SNR_DB, MIN_UNKNOWN_SALIENCE = 3.0, 2.5
 SWELL_HZ, MAX_SWELL_DB = 10e6, 10.0  # anything so wide and so low is the antenna's own response
 MIN_NAMED_SNR_DB = 2.0
+DOUBT_MARGIN_DB, MIN_DOUBTFUL_CONFIDENCE = 3.0, 0.9
 MAX_CONFIDENCE = 0.999
 SKIRT_SHARE = 0.08  # of a band's width, at each side
 WIDTH_EXPONENT = 0.6  # the higher, the more a whole is preferred to its parts
@@ -50,12 +51,16 @@ def _best_reading(bands: Array, bin_hz: float, confidence: Floats) -> Array:
     is_named = (confidence >= MIN_CONFIDENCE) & (bands["snr_db"] >= MIN_NAMED_SNR_DB)
     is_clear = (bands["snr_db"] >= MIN_UNKNOWN_SNR_DB) & (bands["salience"] >= MIN_UNKNOWN_SALIENCE)
     is_clear &= ((high - low) * bin_hz < SWELL_HZ) | (bands["snr_db"] > MAX_SWELL_DB)
+    # What the receiver alone might have made is passed over; just above that, a name must be sure.
+    is_doubtful = bands["snr_db"] < bands["doubt_db"] + DOUBT_MARGIN_DB * (bands["doubt_db"] > 1)
+    is_named &= ~is_doubtful | (confidence >= MIN_DOUBTFUL_CONFIDENCE)
+    is_clear &= confidence < MIN_CONFIDENCE
     sure = confidence.clip(MIN_CONFIDENCE, MAX_CONFIDENCE).astype(np.float64)
     worth = np.log(sure / (1 - sure)) * (high - low) ** WIDTH_EXPONENT
     worth = np.where(is_named, worth, 1e-9 * bands["salience"].astype(np.float64) ** 2)
     # Neighbours may share their skirts.
     skirt = np.where(high - low > 3, np.rint(SKIRT_SHARE * (high - low)), 0)
-    rows = np.flatnonzero((is_named | is_clear) & ~bands["is_gain_step"])
+    rows = np.flatnonzero((is_named | is_clear) & (bands["snr_db"] >= bands["doubt_db"]))
     rows = rows[np.argsort((high - skirt)[rows], kind="stable")]
     ended_before = np.searchsorted((high - skirt)[rows], (low + skirt)[rows], "right").tolist()
 
@@ -85,7 +90,7 @@ def _emission(
     end_s: float,
     occupancy: float,
     cut: int,
-    *_flags: bool,
+    *_for_choosing: float,
 ) -> Emission:
     stream = features.stream
     position = features.first_sweep, round(center_hz * 100), high - low

@@ -10,13 +10,13 @@ from bandwatch.models.model import Model
 from bandwatch.results import Cut
 from bandwatch.sweeps.blocks import PsdBlock, PsdStream
 from bandwatch.sweeps.candidates import Candidates, find_candidates
+from bandwatch.sweeps.doubt import receiver_doubt_db
 from bandwatch.sweeps.layout import CELL_COUNT, FULL_LENGTH, arrange, own_bins
-from bandwatch.sweeps.spectrum import Spectrum, average_sweeps
+from bandwatch.sweeps.spectrum import average_sweeps
 from bandwatch.sweeps.views import Views, view_candidates
 
 MAX_INPUT_VALUES = 2**20  # so that one block's features fit one record
 MIN_ON_DB, MAX_ON_DB = 1.0, 6.0  # above the floor
-GAIN_STEPS_TO_CLEAR, MAX_GAIN_DOUBT_DB = 3.0, 12.0
 BAND = np.dtype(
     [
         ("low", "<i4"),  # bins, as in `Candidates`
@@ -28,7 +28,7 @@ BAND = np.dtype(
         ("end_s", "<f8"),
         ("occupancy", "<f4"),
         ("cut", "u1"),  # a `Cut`
-        ("is_gain_step", "?"),
+        ("doubt_db", "<f4"),  # the SNR that the receiver alone might give it
         ("is_in_core", "?"),  # the others are there only to compete with those that are
     ]
 )
@@ -75,32 +75,9 @@ def preprocess_sweeps(block: PsdBlock, model: Model) -> list[SweepFeatures]:
         frames = np.stack([own_bins(spectrum.level_db[span], model.frame_length) for span in spans])
         measures = None
     bands, inputs = _bands(block, candidates, views), model.transform(frames)[:, None]
-    bands["is_gain_step"] = _are_gain_steps(spectrum, candidates, views)
+    bands["doubt_db"] = receiver_doubt_db(spectrum, candidates, views)
     where = block.stream, block.first_sweep, block.first_hz, block.bin_hz
     return [SweepFeatures(model.id, *where, bands, inputs, measures)]
-
-
-def _are_gain_steps(spectrum: Spectrum, candidates: Candidates, views: Views) -> Array:
-    """Whether each band starts or ends with a hop, and is no higher than the gain often jumps."""
-    is_seam = spectrum.is_seam
-    seams = np.flatnonzero(is_seam)
-    if not 2 <= seams.size < spectrum.level_db.size / 2:
-        return np.zeros(len(candidates), bool)
-    jumps_db = abs(np.diff(spectrum.level_db))
-    step_db = _large(jumps_db[seams - 1]) - _large(jumps_db[~is_seam[1:-1]])
-    is_near = is_seam | np.roll(is_seam, 1) | np.roll(is_seam, -1)
-    are_steps: Array = (
-        (is_near[candidates.low] | is_near[candidates.high])
-        & (candidates.high - candidates.low > is_seam.size / (seams.size + 1) / 2)
-        & (views.level_db - views.floor_db < min(GAIN_STEPS_TO_CLEAR * step_db, MAX_GAIN_DOUBT_DB))
-    )
-    return are_steps
-
-
-def _large(values: Floats) -> float:
-    """The value that four fifths lie below."""
-    rank = 4 * values.size // 5
-    return float(np.partition(values, rank)[rank])
 
 
 def _bands(block: PsdBlock, candidates: Candidates, views: Views) -> Array:

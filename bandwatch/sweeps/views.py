@@ -36,6 +36,7 @@ class Views:
     sweeps_db: Floats  # (n, sweeps) the band's mean power in each sweep; NaN if unseen
     level_db: Floats
     floor_db: Floats
+    swing_db: Floats  # the standard deviation of `sweeps_db`
 
     @property
     def snr_db(self) -> Floats:
@@ -75,7 +76,9 @@ def view_candidates(spectrum: Spectrum, candidates: Candidates) -> Views:
         (spectrum.is_seam[low] + 0.0 + spectrum.is_seam[high]) ** 2 / 2,
     ]
     level_db = np.where(np.isnan(level_db), mean_db, level_db)
-    return Views(cells, np.stack(measures, axis=1, dtype=np.float32), sweeps_db, level_db, floor_db)
+    return Views(
+        cells, np.stack(measures, axis=1, dtype=np.float32), sweeps_db, level_db, floor_db, swing_db
+    )
 
 
 @compiled

@@ -149,7 +149,7 @@ def test_absurd_levels_from_a_sensor_never_reach_a_result(model):
 
 @pytest.mark.parametrize(("first_hz", "bin_hz"), benchmark.EMPTY_BANDS_HZ)
 def test_an_hour_of_empty_band_gives_no_name(model, first_hz, bin_hz):
-    sweeps = benchmark.empty_hour(np.random.default_rng(round(first_hz)), first_hz, bin_hz)
+    sweeps = benchmark.empty_hour(np.random.default_rng(round(first_hz)), first_hz, bin_hz, 1.0)
     assert {result.label for result in benchmark.results_of(sweeps, model, False)} <= {"unknown"}
 
 
