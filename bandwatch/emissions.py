@@ -4,12 +4,12 @@ import hashlib
 import math
 
 import numpy as np
-import scipy.fft
 
 from bandwatch.arrays import Array, Samples
 from bandwatch.blocks import FORMATS, FrameBlock, IqBlock, SampleRun
 from bandwatch.dsp.channel import Channel
 from bandwatch.dsp.detection import detect
+from bandwatch.dsp.fourier import fft
 from bandwatch.dsp.spectra import order_statistic, power_of
 from bandwatch.dsp.transforms import unit_power
 from bandwatch.results import Cut, Emission
@@ -53,7 +53,7 @@ def frame_emissions(block: FrameBlock) -> list[Emission]:
     """One for each frame, as wide as the band; the quietest bins stand in for the noise."""
     frames = block.samples().reshape(-1, block.frame_length)
     window = np.hanning(block.frame_length + 2)[1:-1].astype(np.float32)
-    spectra = power_of(scipy.fft.fft(unit_power(frames) * window)) + 1e-20
+    spectra = power_of(fft(unit_power(frames) * window)) + 1e-20
     noise = order_statistic(spectra, 0.25) / -math.log(0.75)
     snrs = np.maximum(spectra.mean(axis=1) / noise - 1, 0.01)
     powers = np.square(np.abs(frames), dtype=np.float64).mean(axis=1)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.fft
 
 from bandwatch.arrays import Samples
-from bandwatch.dsp.channel import even_fast_length, loudest_frames, pass_band, synthesise
+from bandwatch.dsp.channel import loudest_frames, pass_band, synthesise
 from bandwatch.dsp.floor import Floor
+from bandwatch.dsp.fourier import even_fast_length, fft
 from bandwatch.dsp.spectra import echo, kurtosis, order_statistic, power_of, runs
 from bandwatch.dsp.spectrogram import Box, Spectrogram
 
@@ -37,7 +37,7 @@ def signal_share(samples: Samples, filled: float) -> float:
     pulsed = 1 - quiet / levels.mean() - 0.6 / np.sqrt(len(levels))
     steadiness = 2 - kurtosis(power) - 12 / np.sqrt(len(samples))
     steady = np.sqrt(steadiness) if steadiness > 0.2 else 0
-    strength, significance = echo(power_of(scipy.fft.fft(samples, even_fast_length(len(samples)))))
+    strength, significance = echo(power_of(fft(samples, even_fast_length(len(samples)))))
     repeated = min(strength / _PREFIX_SHARE, 0.8) if significance > 5 else 0
     return float(max(pulsed, steady, repeated))
 
@@ -118,6 +118,7 @@ def _stands_out(view: Spectrogram, box: Box, level: float) -> bool:
 def _beside(view: Spectrogram, box: Box, others: list[Box]) -> tuple[float, float]:
     """The signal share and the energy of `box`, with the bands of `others` filtered out."""
     low, gains = pass_band(view, box)
+    gains = gains.copy()
     for other in others:
         gains[max(other.low - 2 - low, 0) : max(other.high + 2 - low, 0)] = 0
     kept = gains[box.low - low :][: box.width]
@@ -125,7 +126,7 @@ def _beside(view: Spectrogram, box: Box, others: list[Box]) -> tuple[float, floa
         return 0, view.energy(box) - sum(map(view.energy, others))
     spectrum = view.power[box.rows, box.columns].sum(axis=0, dtype=np.float64) * kept
     size = even_fast_length(len(gains))
-    frames = loudest_frames(view, box, size, _TEST_SAMPLES)
+    frames = loudest_frames(view.course(box), box, size, _TEST_SAMPLES)
     # The block's faded ends would make even noise look pulsed.
     frames = slice(max(frames.start, 2), min(frames.stop, view.sample_count // view.hop - 1))
     if frames.stop - frames.start < 2:

@@ -1,12 +1,13 @@
 """From a box in the spectrogram to that emission's own samples, centred and at a set rate."""
 
+import math
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
-import scipy.fft
 
 from bandwatch.arrays import Array, Floats, Samples
+from bandwatch.dsp.fourier import even_fast_length, fft, ifft
 from bandwatch.dsp.spectra import echo, occupied_band, power_of
 from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram
 
@@ -35,45 +36,40 @@ def synthesise(view: Spectrogram, frames: slice, low: int, gains: Floats, size: 
     """Filter with `gains` from column `low` up, and decimate to `size` samples a frame.
 
     The result runs from the centre of the first frame to that of the last. Column
-    `low + len(gains) // 2` lands on 0 Hz.
+    `low + len(gains) // 2` lands on half the new rate, so the result's FFT is in rising order.
     """
-    below = len(gains) // 2
-    picked = view.columns(frames, low, len(gains)) * (gains * np.complex64(np.sqrt(3 / 8)))
-    if (view.first_bin + low + below) % 2:  # an odd bin turns half a cycle every hop
-        picked[1::2] *= -1
-    spectra = np.zeros((len(picked), size), np.complex64)
-    spectra[:, : len(gains) - below], spectra[:, size - below :] = (
-        picked[:, below:],
-        picked[:, :below],
-    )
-    pieces = scipy.fft.ifft(spectra, norm="forward", overwrite_x=True)
+    columns = view.columns(frames, low, len(gains))
+    margin = size // 2 - len(gains) // 2
+    weights = gains * np.complex64(size * math.sqrt(3 / 8))
+    spectra = np.zeros((len(columns), size), np.complex64)
+    np.multiply(columns, weights, out=spectra[:, margin : margin + len(gains)])
+    pieces = ifft(spectra, out=spectra)
+    if (view.first_bin + low - margin) % 2:  # an odd bin turns half a cycle every hop
+        pieces[1::2] *= -1
     return np.asarray(pieces[:-1, size // 2 :] + pieces[1:, : size // 2]).ravel()
 
 
 def pass_band(view: Spectrogram, box: Box) -> tuple[int, Floats]:
     """The first column, and the gains, of a filter that passes `box` and falls away beside it."""
     edge = min(max(box.width // 8, 3), (view.bins - box.width) // 2)
-    gains = np.ones(box.width + 2 * edge, np.float32)
-    gains[:edge] = gains[::-1][:edge] = _ramp(edge)
-    return box.low - edge, gains
+    return box.low - edge, _gains(box.width, edge)
 
 
-@cache
-def _ramp(length: int) -> Array:
-    return np.asarray(np.sin(np.pi / 2 * np.arange(1, length + 1) / (length + 1)) ** 2)
+@lru_cache(maxsize=256)
+def _gains(width: int, edge: int) -> Floats:
+    gains = np.ones(width + 2 * edge, np.float32)
+    ramp = np.sin(np.pi / 2 * np.arange(1, edge + 1) / (edge + 1)) ** 2
+    gains[:edge] = gains[::-1][:edge] = ramp
+    gains.flags.writeable = False
+    return gains
 
 
-def even_fast_length(least: int) -> int:
-    return 2 * int(scipy.fft.next_fast_len((least + 1) // 2))
-
-
-def loudest_frames(view: Spectrogram, box: Box, size: int, samples: int) -> slice:
-    """As many of the box's frames as make `samples`, at `size` samples a frame."""
+def loudest_frames(course: Floats, box: Box, size: int, samples: int) -> slice:
+    """As many of the box's frames as make `samples` at `size` a frame, given its rows' power."""
     rows = min(max(2 * samples // (size * FRAMES_PER_ROW), 1), box.length)
-    course = view.power[box.rows, box.columns].sum(axis=1)
-    totals = np.convolve(course, np.ones(rows), "valid")
+    totals = np.correlate(course, np.ones(rows, np.float32))
     # Among stretches that are about as loud, take the last: transmitters open with plain tones.
-    start = box.start + int(np.flatnonzero(totals >= 0.9 * totals.max())[-1])
+    start = box.start + int((totals >= 0.9 * totals.max()).nonzero()[0][-1])
     return slice(start * FRAMES_PER_ROW, (start + rows) * FRAMES_PER_ROW + 1)
 
 
@@ -82,9 +78,10 @@ def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth:
     low, gains = pass_band(view, box)
     size = even_fast_length(len(gains))
     most = MAX_CHANNEL_SAMPLES if box.width > view.bins / 5 else _NARROW_CHANNEL_SAMPLES
-    coarse = synthesise(view, loudest_frames(view, box, size, most), low, gains, size)
+    course = view.course(box)
+    coarse = synthesise(view, loudest_frames(course, box, size, most), low, gains, size)
     length = even_fast_length(len(coarse))
-    spectrum = scipy.fft.fftshift(scipy.fft.fft(coarse, length, norm="forward"))
+    spectrum = fft(coarse, length)
     fine_per_bin = length / size
     periodogram = power_of(spectrum)
     response = np.zeros(size, np.float32)
@@ -103,7 +100,7 @@ def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth:
     samples = samples[: max(len(samples) * len(coarse) // length, 2)]
 
     start, stop = _extent(view, box, noise)
-    energy = view.energy(box)
+    energy = float(course.sum())
     energy = max(energy - noise * box.area, 0.01 * energy)
     power = energy * FRAMES_PER_ROW * view.hop / (stop - start)
     width_bins = fine_width / fine_per_bin
@@ -133,31 +130,30 @@ def _band_above(power: Array, noise: Array) -> tuple[int, int]:
 
 def _resampled(spectrum: Samples, middle: int, count: int) -> Samples:
     """`count` samples from the bins of a centred spectrum that lie around `middle`."""
-    first = middle - count // 2
-    kept = slice(max(first, 0), min(first + count, len(spectrum)))
+    above, below = spectrum[middle:][: count // 2], spectrum[:middle][-count // 2 :]
     window = np.zeros(count, np.complex64)
-    window[kept.start - first : kept.stop - first] = spectrum[kept]
-    return np.asarray(scipy.fft.ifft(scipy.fft.ifftshift(window), norm="forward"))
+    window[: len(above)], window[count - len(below) :] = above, below
+    window *= count
+    return ifft(window, out=window)
 
 
 def _trimmed(samples: Samples, noise_power: float) -> Samples:
     """Drop the silence that the coarse box leaves before and after a burst."""
     power = power_of(samples)
-    first, last = occupied_band(power - min(noise_power, 0.5 * float(power.mean())), 0.998)
+    power -= min(noise_power, 0.5 * float(power.sum()) / len(power))
+    first, last = occupied_band(power, 0.998)
     return samples[first : max(last, first + 2)] if len(samples) - first >= 2 else samples
 
 
 def _extent(view: Spectrogram, box: Box, noise: float) -> tuple[int, int]:
     """The emission's first and last sample, to within a hop. Only the box's ends are searched."""
-
     reach = min(3, box.length) * FRAMES_PER_ROW
 
     def loud_frames(first: int) -> Array:
-        excess = (
-            power_of(view.columns(slice(first, first + reach), box.low, box.width)).sum(axis=1)
-            - noise * box.width
-        )
-        return first + np.flatnonzero(excess >= min(excess.max() / 4, excess.max()))
+        parts = view.columns(slice(first, first + reach), box.low, box.width).view(np.float32)
+        excess = np.vecdot(parts, parts) - noise * box.width
+        most = float(excess.max())
+        return first + np.flatnonzero(excess >= min(most / 4, most))
 
     first = int(loud_frames(box.start * FRAMES_PER_ROW)[0])
     last = int(loud_frames(box.stop * FRAMES_PER_ROW - reach)[-1])

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from bandwatch.arrays import Array
 from bandwatch.dsp.backdrop import find_backdrops, swallows
@@ -11,6 +10,7 @@ from bandwatch.dsp.channel import Channel, channelise
 from bandwatch.dsp.floor import SPUR_LIMIT, estimate_floor
 from bandwatch.dsp.grouping import group_pieces
 from bandwatch.dsp.pieces import SKIRT_DEPTH, contrast, find_pieces
+from bandwatch.dsp.sliding import sliding_means
 from bandwatch.dsp.spectra import power_of
 from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram, spectrogram
 
@@ -31,7 +31,7 @@ def detect(
     floor = estimate_floor(view)
     rows = len(view.power)
     pause_rows = int(MAX_PAUSE_S * rate_hz / (view.hop * FRAMES_PER_ROW))
-    pause_rows = int(np.clip(pause_rows, 10, 40))
+    pause_rows = min(max(pause_rows, 10), 40)
     levels = contrast(view.power, floor)
     boxes = group_pieces(view, floor.spectrum, levels, find_pieces(levels, pause_rows))
     backdrops = list(find_backdrops(view, floor, boxes, pause_rows))
@@ -39,7 +39,7 @@ def detect(
     for box in boxes[:MAX_EMISSIONS]:
         if any(swallows(view, backdrop, box) for backdrop, _ in backdrops):
             continue
-        noise = float(floor.spectrum[box.columns].mean())
+        noise = float(floor.spectrum[box.columns].sum()) / box.width
         if box.width > view.bins / 7:
             box, noise = _down_its_slopes(view, box, noise)
         channel = channelise(view, box, noise, samples_per_bandwidth)
@@ -52,7 +52,8 @@ def detect(
 def _down_its_slopes(view: Spectrogram, box: Box, noise: float) -> tuple[Box, float]:
     """A broad hump lifts the floor under itself. Widen it to where it stops falling."""
     step = view.bins // 32
-    spectrum = uniform_filter1d(view.power[box.rows].mean(axis=0), step)
+    padded = np.pad(view.power[box.rows].mean(axis=0), (step // 2, step // 2 - 1), "symmetric")
+    spectrum = sliding_means(padded, step)
     least = spectrum[box.columns].max() / SKIRT_DEPTH
 
     def foot(column: int, step: int) -> int:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import grey_opening, maximum_filter1d, uniform_filter1d
 
 from bandwatch.arrays import Array, Floats
+from bandwatch.dsp.sliding import sliding_extremes, sliding_means, wrapped
 from bandwatch.dsp.spectra import order_statistic
 from bandwatch.dsp.spectrogram import HANN_NOISE_BINS, Spectrogram
 
@@ -35,12 +35,13 @@ def estimate_floor(view: Spectrogram) -> Floor:
     stretches = power[: rows // length * length].reshape(-1, length, bins).mean(axis=1)
     totals = stretches.sum(axis=1)
     heard = stretches[totals >= totals.max() * DYNAMIC_RANGE]  # some recorders store pauses as 0
-    ordered = np.sort(heard.T).T
+    ordered = np.sort(heard.T.copy()).T
     steady = ordered[3 * (len(heard) - 1) // 10] + np.float32(
         DYNAMIC_RANGE * stretches.max() + 1e-30
     )
-    smooth = uniform_filter1d(steady, max(bins // 64, 3), mode="wrap")
-    spectrum = grey_opening(smooth, int(bins * WIDEST_SHARE), mode="wrap")
+    width = max(bins // 64, 3)
+    smooth = sliding_means(wrapped(steady, width - 1), width)
+    spectrum = _opened(smooth, int(bins * WIDEST_SHARE))
     # Both the quantile and the opening sit below the mean; the bins near the floor say how far.
     ratio = ordered[(len(heard) - 1) // 2] / spectrum
     quiet = ratio[ratio < 2]
@@ -51,7 +52,8 @@ def estimate_floor(view: Spectrogram) -> Floor:
     faint = np.flatnonzero(is_steady & (steady < _FAINT_LINE * spectrum))
     lines = np.zeros(bins, np.float32)
     # A tone's own bins are all coherent, but only a faint tone has no louder bin beside them.
-    faint = faint[maximum_filter1d(steady / spectrum, 5, mode="wrap")[faint] < _FAINT_LINE]
+    nearby = sliding_extremes(np.maximum, wrapped(steady / spectrum, 4), 5)
+    faint = faint[nearby[faint] < _FAINT_LINE]
     excess = (steady - spectrum)[faint]
     lines[faint] = 1.2 * excess * (_tone_power(view, faint) > _TONE_SHARE * excess)
     around_dc = (np.arange(-3, 4) - view.first_bin) % bins
@@ -65,8 +67,14 @@ def estimate_floor(view: Spectrogram) -> Floor:
     return Floor(spectrum, lines, is_steady, np.maximum(rise, 1))
 
 
+def _opened(spectrum: Floats, width: int) -> Floats:
+    """Without the humps that are narrower than `width`."""
+    eroded = sliding_extremes(np.minimum, wrapped(spectrum, 2 * (width - 1)), width)
+    return sliding_extremes(np.maximum, eroded, width)
+
+
 def _tone_power(view: Spectrogram, columns: Array) -> Array:
     """The power in each column that keeps its phase from frame to frame, as a bare tone does."""
-    series = view.frames[::_COHERENCE_STEP].take((view.first_bin + columns) % view.bins, axis=1)
-    agreement = (series[_COHERENCE_LAG:] * series[:-_COHERENCE_LAG].conj()).sum(axis=0)
-    return np.asarray(np.abs(agreement) / len(series))
+    series = view.frames[::_COHERENCE_STEP, (view.first_bin + columns) % view.bins].T
+    agreement = np.vecdot(series[:, :-_COHERENCE_LAG], series[:, _COHERENCE_LAG:])
+    return np.asarray(np.abs(agreement) / series.shape[1])

@@ -1,12 +1,12 @@
 """How an emission is shown to a model: a fixed number of frames at a few time scales."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from bandwatch.arrays import Array, Samples
-from bandwatch.dsp.spectra import power_of
-from bandwatch.dsp.transforms import unit_power
+from bandwatch.dsp.spectra import group_sums, power_of
 
 _PLACING_STEP = 16
 
@@ -29,36 +29,40 @@ def cut_frames(samples: Samples, framing: Framing) -> Samples:
 
     A frame at a stride above 1 is a time lapse. Each of its samples has the RMS amplitude and the
     mean frequency of `stride` samples, so slow keying shows although nothing is filtered away.
+    Amplitudes are relative to the RMS of the whole emission.
     """
-    samples = unit_power(samples)
     power = power_of(samples)
-    steps = np.append(samples[1:] * samples[:-1].conj(), np.complex64(0))
-    energy = np.cumsum(_sums(power, _PLACING_STEP))
-    frames = []
+    steps = np.zeros_like(samples)
+    np.multiply(samples[1:], samples[:-1].conj(), out=steps[:-1])
+    energy = group_sums(power, _PLACING_STEP).cumsum()
+    length, frames = framing.frame_length, []
     for stride, count in framing.scales:
-        centres = _PLACING_STEP * np.searchsorted(
-            energy, (np.arange(count) + 0.5) / count * energy[-1]
-        )
-        last_start = max(-(-len(samples) // stride) - framing.frame_length, 0)
-        starts = np.minimum(
-            np.maximum(centres // stride - framing.frame_length // 2, 0), last_start
-        )
+        centres = energy.searchsorted(np.arange(0.5, count) * (float(energy[-1]) / count))
+        last_start = max(-(-len(samples) // stride) - length, 0)
+        starts = [
+            min(max(_PLACING_STEP * centre // stride - length // 2, 0), last_start)
+            for centre in centres.tolist()
+        ]
+        places = np.add.outer(starts, np.arange(length))
         if stride == 1:
-            frames.append(_windows(samples, starts, framing.frame_length))
-            continue
-        amplitude = np.sqrt(_windows(_sums(power, stride), starts, framing.frame_length) / stride)
-        turns = np.angle(_windows(_sums(steps, stride), starts, framing.frame_length))
-        phase = np.cumsum(turns, axis=1)
-        frames.append(amplitude * (np.cos(phase) + 1j * np.sin(phase)))
-    return np.concatenate(frames, dtype=np.complex64)
+            frames.append(_windows(samples, places))
+        else:
+            mean_power = _windows(group_sums(power, stride), places) / stride
+            frames.append(_time_lapse(mean_power, _windows(group_sums(steps, stride), places)))
+    rms = math.sqrt(energy[-1] / len(samples))
+    return np.asarray(np.concatenate(frames) * np.float32(1 / (rms or 1)))
 
 
-def _sums(values: Array, group: int) -> Array:
-    return np.asarray(np.add.reduceat(values, np.arange(0, len(values), group)))
+def _time_lapse(power: Array, steps: Samples) -> Samples:
+    """Frames of that power, whose phase turns at each sample as far as its step does."""
+    amplitude, phase = np.sqrt(power), np.arctan2(steps.imag, steps.real).cumsum(axis=1)
+    frames = np.empty_like(steps)
+    frames.real, frames.imag = amplitude * np.cos(phase), amplitude * np.sin(phase)
+    return frames
 
 
-def _windows(values: Array, starts: Array, length: int) -> Array:
-    """(len(starts), length); what is too short for one window is padded with silence."""
-    if len(values) < length:
-        values = np.concatenate([values, np.zeros(length - len(values), values.dtype)])
-    return np.asarray(values[starts[:, None] + np.arange(length)])
+def _windows(values: Array, places: Array) -> Array:
+    """The values at `places` (frames, length). Too few for one frame are padded with silence."""
+    if (missing := places.shape[1] - len(values)) > 0:
+        values = np.concatenate([values, np.zeros(missing, values.dtype)])
+    return values.take(places)

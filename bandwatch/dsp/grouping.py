@@ -9,7 +9,7 @@ import numpy as np
 from bandwatch.arrays import Array, Floats
 from bandwatch.dsp.channel import pass_band, synthesise
 from bandwatch.dsp.pieces import THRESHOLD
-from bandwatch.dsp.spectra import power_of
+from bandwatch.dsp.spectra import power_of, row_sums
 from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram
 
 MAX_PIECES = 96
@@ -18,6 +18,7 @@ _SIDEBAND = 0.003
 _IMAGE, _SKIRT = 0.004, 0.02
 _FAINT_LEVEL = 9.0
 _NARROW_BINS = 48
+_SHIFTS = (0.13, 0.29, 0.41, 0.57, 0.71, 0.88)  # of an envelope's length
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Piece:
             else:
                 fine, ratio = self.envelope(first, count, self.size), self.size // size
                 centred = np.concatenate([fine[: ratio // 2], fine[: -ratio // 2]])
-                power = centred.reshape(-1, ratio) @ np.ones(ratio, np.float32)
+                power = centred.reshape(-1, ratio) @ np.ones(ratio)
             self._envelopes[first, count, size] = _standardised(power)
         return self._envelopes[first, count, size]
 
@@ -73,7 +74,7 @@ def group_pieces(view: Spectrogram, floor: Floats, levels: Floats, boxes: list[B
             view,
             box,
             levels[box.rows, box.columns],
-            view.power[:, box.columns].sum(axis=1) - floor[box.columns].sum(),
+            row_sums(view.power[:, box.columns]) - floor[box.columns].sum(),
         )
         for box in boxes
     ]
@@ -107,9 +108,10 @@ def _share_within(inner: Box, outer: Box) -> float:
 
 def _standardised(values: Array) -> Array:
     """Less their mean, at unit length: the dot product of two such is their correlation."""
-    centred = values / (np.abs(values).max() + np.float32(1e-37))
+    centred = values.astype(np.float64)  # the squares of faint powers are too small for float32
     centred -= centred.sum() / len(centred)
-    return np.asarray(centred / math.sqrt(centred @ centred + 1e-30))
+    centred *= 1 / math.sqrt(centred.dot(centred) + 1e-300)
+    return centred
 
 
 def _keyed_together(a: Box, b: Box, rows: int) -> bool:
@@ -135,8 +137,9 @@ def _envelope_correlation(a: Piece, b: Piece) -> float:
     if correlation < -0.35 and np.count_nonzero(np.diff(one > 0)) > 100:
         return correlation  # too many turns for chance, though a pattern repeats under shifts
     # Slow envelopes agree by chance more often; shifting one against the other shows how often.
-    shifts = (np.array([0.13, 0.29, 0.41, 0.57, 0.71, 0.88]) * len(other)).astype(int)
-    by_chance = np.sqrt(np.mean([(one @ np.roll(other, shift)) ** 2 for shift in shifts]))
+    twice = np.concatenate([other, other])
+    shifted = (twice[len(other) - int(shift * len(other)) :][: len(other)] for shift in _SHIFTS)
+    by_chance = math.hypot(*map(one.dot, shifted)) / math.sqrt(len(_SHIFTS))
     return correlation if abs(correlation) > min(3.5 * by_chance, 0.75) else 0
 
 
@@ -158,10 +161,12 @@ def _is_partner(piece: Piece, whole: Box, members: list[Piece]) -> bool:
         return False
     # The tones of FSK are keyed alike, so they are about as wide as each other.
     alike = [m for m in members[:3] if adjacent or 1 / 2.5 < piece.box.width / m.box.width < 2.5]
-    correlations = [_envelope_correlation(piece, member) for member in alike] or [0]
-    if max(correlations) > 0:
-        return adjacent or strength > 2 * _PEER
-    return min(correlations) < 0
+    takes_turns = False
+    for member in alike:
+        if (correlation := _envelope_correlation(piece, member)) > 0:
+            return adjacent or strength > 2 * _PEER
+        takes_turns |= correlation < 0
+    return takes_turns
 
 
 def _is_ghost(piece: Piece, whole: Box, members: list[Piece]) -> bool:
@@ -185,8 +190,8 @@ def _is_ghost(piece: Piece, whole: Box, members: list[Piece]) -> bool:
         return True
     if _keyed_together(whole, box, len(piece.course)):
         return True
-    in_step = _standardised(piece.course) @ _standardised(lead.course) > 0.9
-    if in_step and strength < _PEER and (piece.is_faint or abs(box.length - whole.length) <= 4):
+    may_be_in_step = strength < _PEER and (piece.is_faint or abs(box.length - whole.length) <= 4)
+    if may_be_in_step and _standardised(piece.course) @ _standardised(lead.course) > 0.9:
         return True
     return any(_envelope_correlation(piece, member) for member in members[:2])
 
@@ -194,10 +199,8 @@ def _is_ghost(piece: Piece, whole: Box, members: list[Piece]) -> bool:
 def _follows(piece: Piece, lead: Piece) -> bool:
     """False if `piece` is silent for a while in which `lead` is as loud as ever."""
     during = slice(max(piece.box.start - 1, 0), piece.box.stop + 1)
-    loudness = lead.course[piece.box.rows].mean()
+    loudness = lead.course[piece.box.rows].sum() / piece.box.length
     otherwise = lead.course > 0.6 * loudness
     otherwise[during] = False
-    return bool(
-        otherwise.sum() < 4
-        or piece.course[otherwise].mean() > 0.1 * piece.course[piece.box.rows].mean()
-    )
+    others = piece.course[otherwise]
+    return len(others) < 4 or others.sum() / len(others) > 0.1 * piece.energy / piece.box.length

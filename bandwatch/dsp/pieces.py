@@ -7,7 +7,7 @@ import numpy as np
 
 from bandwatch.arrays import Floats
 from bandwatch.dsp.floor import Floor
-from bandwatch.dsp.spectra import order_statistic, runs
+from bandwatch.dsp.spectra import order_statistic, row_sums, runs
 from bandwatch.dsp.spectrogram import Box
 
 THRESHOLD = 3.0  # over the floor, in a mean of 3 x 3 cells; noise passes it once in 1e8
@@ -23,13 +23,19 @@ def contrast(power: Floats, floor: Floor) -> Floats:
     """Power over the floor, averaged over 3 x 3 cells: (rows, bins)."""
     ratio = power * (1 / (floor.spectrum + floor.lines))
     ratio *= (1 / (9 * floor.rise))[:, None]
-    across = ratio.copy()
-    across[1:] += ratio[:-1]
-    across[:-1] += ratio[1:]
-    ratio[:] = across
-    ratio[:, 1:] += across[:, :-1]
-    ratio[:, :-1] += across[:, 1:]
+    across = np.empty_like(ratio)
+    _add_neighbours(ratio, across)
+    # Flat arrays add quickest, but their rows run into each other: the end columns need mending.
+    _add_neighbours(across.ravel(), ratio.ravel())
+    ratio[:, 0], ratio[:, -1] = across[:, 0] + across[:, 1], across[:, -1] + across[:, -2]
     return ratio
+
+
+def _add_neighbours(values: Floats, sums: Floats) -> None:
+    """Fill `sums` with each of `values` plus those before and after it."""
+    np.add(values[1:], values[:-1], out=sums[1:])
+    sums[0] = values[0]
+    sums[:-1] += values[1:]
 
 
 def find_pieces(levels: Floats, max_gap_rows: int) -> list[Box]:
@@ -40,8 +46,8 @@ def find_pieces(levels: Floats, max_gap_rows: int) -> list[Box]:
 def _cut(levels: Floats, box: Box, max_gap_rows: int, turns: int) -> Iterator[Box]:
     spectrum = levels[box.rows, box.columns].max(axis=0)
     for low, high in _lobes(spectrum):
-        lobe = levels[box.rows, box.low + low : box.low + high]
-        course = np.where(lobe.max(axis=1) > THRESHOLD, np.maximum(lobe - 2, 0).sum(axis=1), 0)
+        excess = levels[box.rows, box.low + low : box.low + high] - 2
+        course = row_sums(np.maximum(excess, 0)) * (excess.max(axis=1) > THRESHOLD - 2)
         for start, stop in _bursts(course, max_gap_rows):
             part = Box(box.start + start, box.start + stop, box.low + low, box.low + high)
             if turns > 1 and part.length < box.length:
@@ -60,7 +66,7 @@ def _valleys(levels: list[float], first: int) -> Iterator[int]:
     peak = valley = 0.0
     valley_at = first
     for at, level in enumerate(levels, first):
-        if min(peak, level) > VALLEY_DEPTH * valley > 0:
+        if level > (rim := VALLEY_DEPTH * valley) and peak > rim > 0:
             yield valley_at
             peak = valley = level
         elif level > peak:
@@ -71,10 +77,10 @@ def _valleys(levels: list[float], first: int) -> Iterator[int]:
 
 def _bursts(course: Floats, max_gap_rows: int, first: int = 0) -> Iterator[tuple[int, int]]:
     """The loudest bursts, and then whatever much fainter ones lie clear of them."""
-    peak = course.max(initial=0)
+    peak = float(course.max()) if len(course) else 0
     if peak <= _MIN_EXCESS:
         return
-    background = order_statistic(course, 0.2)  # such as a spur within the burst's band
+    background = float(order_statistic(course, 0.2))  # such as a spur within the burst's band
     is_faint = background < min(peak / 20, _FAINT_EXCESS)
     least = max(peak / BURST_DEPTH, 3 * background * is_faint)
     clear_from = 0
@@ -88,8 +94,8 @@ def _bursts(course: Floats, max_gap_rows: int, first: int = 0) -> Iterator[tuple
 
 
 def _without_skirts(levels: Floats, box: Box) -> Box:
-    spectrum = levels[box.rows, box.columns].mean(axis=0)
+    spectrum = levels[box.rows, box.columns].sum(axis=0)
     # A carrier's line towers over its sidebands, so measure from the shoulder beside it.
-    shoulder = np.sort(spectrum)[-min(5, len(spectrum))]
-    kept = np.flatnonzero(spectrum >= max(shoulder, spectrum.max() / 10) / SKIRT_DEPTH)
+    highest = np.sort(spectrum)[-5:]
+    kept = (spectrum >= max(highest[0], highest[-1] / 10) / SKIRT_DEPTH).nonzero()[0]
     return Box(box.start, box.stop, box.low + int(kept[0]), box.low + int(kept[-1]) + 1)

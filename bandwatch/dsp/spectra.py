@@ -1,23 +1,34 @@
 """Measurements on a power spectrum or any other profile."""
 
+import math
+
 import numpy as np
-import scipy.fft
 
 from bandwatch.arrays import Array
+from bandwatch.dsp.fourier import rfft
 
 OCCUPIED_SHARE = 0.98
 _MIN_ECHO_LAG, _LAG_GROUP = 16, 32
 
 
 def power_of(values: Array) -> Array:
-    """|values|^2 of complex64 values whose last axis is contiguous."""
-    squares = np.square(values.view(np.float32))
-    return np.asarray(squares[..., ::2] + squares[..., 1::2])
+    magnitudes = np.abs(values)
+    return np.asarray(np.square(magnitudes, out=magnitudes))
+
+
+def row_sums(values: Array) -> Array:
+    """Sums along the last axis; several times as quick as `sum` where that axis is short."""
+    return np.asarray(np.einsum("...i->...", values))
+
+
+def group_sums(values: Array, group: int) -> Array:
+    """The sum of each `group` values in turn. The last group may be short."""
+    return np.asarray(np.add.reduceat(values, np.arange(0, len(values), group)))
 
 
 def occupied_band(power: Array, share: float = OCCUPIED_SHARE) -> tuple[int, int]:
     """The bins [low, high) that leave an equal part of the other power on either side."""
-    total = np.cumsum(power, dtype=np.float64)
+    total = power.astype(np.float64).cumsum()
     outside = total[-1] * (1 - share) / 2
     low = int((total >= outside).argmax())
     return low, max(int((total >= total[-1] - outside).argmax()), low) + 1
@@ -38,10 +49,10 @@ def echo(spectrum: Array) -> tuple[float, float]:
     if groups < 1:
         return 0, 0
     clipped = np.minimum(spectrum, 12 * spectrum.sum() / len(spectrum))
-    correlation = scipy.fft.rfft(clipped / (clipped.sum() + np.float32(1e-30)))
+    correlation = rfft(clipped / (clipped.sum() / len(clipped) + np.float32(1e-30)))
     lags = power_of(correlation[_MIN_ECHO_LAG:][: groups * _LAG_GROUP])
     ordered = np.sort(lags.reshape(groups, _LAG_GROUP))
-    around = ordered[:, _LAG_GROUP // 2] / np.log(2)  # the mean, were they exponential
+    around = ordered[:, _LAG_GROUP // 2] / math.log(2)  # the mean, were they exponential
     contrast = ordered[:, -1] / (np.maximum(around, around.sum() / groups) + 1e-12)
     sharpest = contrast.argmax()
     return float(ordered[sharpest, -1]) ** 0.5, float(contrast[sharpest]) ** 0.5
@@ -49,11 +60,11 @@ def echo(spectrum: Array) -> tuple[float, float]:
 
 def runs(mask: Array, max_gap: int = 0) -> list[tuple[int, int]]:
     """The [start, stop) of each stretch of True, bridging gaps of up to `max_gap`."""
-    where = np.flatnonzero(mask)
+    where = mask.nonzero()[0]
     if not len(where):
         return []
-    breaks = np.flatnonzero(where[1:] - where[:-1] > max_gap + 1)
-    starts = [int(where[0]), *where[breaks + 1].tolist()]
+    breaks = (where[1:] - where[:-1] > max_gap + 1).nonzero()[0]
+    starts = [int(where[0]), *where[1:][breaks].tolist()]
     stops = [*(where[breaks] + 1).tolist(), int(where[-1]) + 1]
     return list(zip(starts, stops, strict=True))
 

@@ -2,20 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import uniform_filter1d
 
 from bandwatch.arrays import Array, Floats, Samples
-from bandwatch.dsp.spectra import order_statistic
+from bandwatch.dsp.fourier import fft
+from bandwatch.dsp.sliding import sliding_means, wrapped
+from bandwatch.dsp.spectra import order_statistic, row_sums
 
 FRAMES_PER_ROW = 4
 MIN_BINS, MAX_BINS = 64, 2048
 _HOPS_PER_BLOCK = 576
-_CACHED_SAMPLES = 2**15
+_CACHED_SAMPLES = 2**17
 _DC_STRETCHES = 96
 HANN_NOISE_BINS = 1.5
 
@@ -78,7 +78,7 @@ class Spectrogram:
     first_bin: int
     sample_count: int
 
-    @property
+    @cached_property
     def bins(self) -> int:
         return int(self.power.shape[1])
 
@@ -94,8 +94,12 @@ class Spectrogram:
             return chosen[:, first : first + count]
         return np.concatenate([chosen[:, first:], chosen[:, : first + count - self.bins]], axis=1)
 
+    def course(self, box: Box) -> Floats:
+        """The power in each of the box's rows."""
+        return row_sums(self.power[box.rows, box.columns])
+
     def energy(self, box: Box) -> float:
-        return float(self.power[box.rows, box.columns].sum())
+        return float(self.course(box).sum())
 
     def frequency(self, column: float) -> float:
         """In cycles a sample, from -0.5 to 0.5."""
@@ -109,22 +113,24 @@ def spectrogram(components: Array, full_scale: float) -> Spectrogram:
     hop = bins // 2
     rows = -(-count // (hop * FRAMES_PER_ROW))
     offset = _dc_offset(components, bins)
-    window = (_hann(bins) * np.float32(1 / (full_scale * bins * np.sqrt(3 / 8)))).repeat(2)
+    window = (_hann(bins) / (full_scale * math.sqrt(3 / 8))).repeat(2)
     frames = np.empty((rows * FRAMES_PER_ROW, bins), np.complex64)
     power = np.empty((rows, bins), np.float32)
     # A few rows at a time, to stay in the processor's cache.
     step = min(max(_CACHED_SAMPLES // (bins * FRAMES_PER_ROW), 1), rows)
     stretch = np.empty((step * FRAMES_PER_ROW + 1) * hop, np.complex64)
     overlapped = sliding_window_view(stretch.view(np.float32), 2 * bins)[::bins]
+    windowed = np.empty((len(overlapped), 2 * bins), np.float32)
     for row in range(0, rows, step):
         part = frames[row * FRAMES_PER_ROW :][: step * FRAMES_PER_ROW]
         _load(stretch, components, (row * FRAMES_PER_ROW - 1) * hop, offset, hop)
-        np.multiply(overlapped[: len(part)], window, out=part.view(np.float32))
-        part[:] = scipy.fft.fft(part, overwrite_x=True)
+        np.multiply(overlapped, window, out=windowed)
+        fft(windowed[: len(part)].view(np.complex64), out=part)
         parts = part.view(np.float32).reshape(-1, FRAMES_PER_ROW, 2 * bins)
-        squares = np.einsum("rfb,rfb->rb", parts, parts)
-        sums = (squares[:, ::2] + squares[:, 1::2]).reshape(-1, 2, hop)[:, ::-1]  # lowest first
-        np.multiply(sums, 1 / FRAMES_PER_ROW, out=power[row : row + step].reshape(-1, 2, hop))
+        squares = np.einsum("rfb,rfb->rb", parts, parts).reshape(-1, 2, hop, 2)[:, ::-1]
+        halves = power[row : row + step].reshape(-1, 2, hop)  # the negative frequencies first
+        np.add(squares[..., 0], squares[..., 1], out=halves)
+    power *= 1 / FRAMES_PER_ROW
     turn = _quiet_column(power.sum(axis=0))
     return Spectrogram(frames, np.roll(power, -turn, axis=1) if turn else power, hop + turn, count)
 
@@ -137,11 +143,7 @@ def _hann(length: int) -> Floats:
 def _load(stretch: Samples, components: Array, first: int, offset: np.complex64, fade: int) -> None:
     """Fill `stretch` from sample `first` on, less the offset. Beyond the block it is silent."""
     count, stop = len(components) // 2, first + len(stretch)
-    if fade <= first and stop <= count - fade:
-        stretch.view(np.float32)[:] = components[2 * first : 2 * stop]
-        stretch -= offset
-        return
-    stretch[:] = 0
+    stretch[: max(-first, 0)] = stretch[count - first :] = 0
     inside = stretch[max(-first, 0) : count - first]
     inside.view(np.float32)[:] = components[2 * max(first, 0) : 2 * stop]
     inside -= offset
@@ -149,8 +151,9 @@ def _load(stretch: Samples, components: Array, first: int, offset: np.complex64,
     ramp = _hann(2 * fade)[:fade]
     if first < 0:
         inside[:fade] *= ramp
-    tail = inside[max(count - fade - max(first, 0), 0) :]
-    tail *= ramp[::-1][max(first - count + fade, 0) :][: len(tail)]
+    if stop > count - fade:
+        tail = inside[max(count - fade - max(first, 0), 0) :]
+        tail *= ramp[::-1][max(first - count + fade, 0) :][: len(tail)]
 
 
 def _dc_offset(components: Array, length: int) -> np.complex64:
@@ -167,5 +170,6 @@ def _dc_offset(components: Array, length: int) -> np.complex64:
 
 def _quiet_column(spectrum: Floats) -> int:
     """The band's edge, unless a signal lies across it."""
-    smooth = uniform_filter1d(spectrum.astype(np.float64), len(spectrum) // 16, mode="wrap")
+    width = len(spectrum) // 16
+    smooth = sliding_means(wrapped(spectrum, width - 1), width)
     return 0 if smooth[0] <= 2 * smooth.min() else int(smooth.argmin())
