@@ -40,7 +40,8 @@ def synthesise(view: Spectrogram, frames: slice, low: int, gains: Floats, size: 
     """
     columns = view.columns(frames, low, len(gains))
     margin = size // 2 - len(gains) // 2
-    weights = gains * np.complex64(size * math.sqrt(3 / 8))
+    sign = (-1) ** (size // 2)  # that of half the rate at a frame's centre
+    weights = gains * np.complex64(sign * size * math.sqrt(3 / 8))
     spectra = np.zeros((len(columns), size), np.complex64)
     np.multiply(columns, weights, out=spectra[:, margin : margin + len(gains)])
     pieces = ifft(spectra, out=spectra)
