@@ -6,9 +6,10 @@ import numpy as np
 
 from bandwatch.arrays import Samples
 from bandwatch.dsp.channel import loudest_frames, pass_band, synthesise
+from bandwatch.dsp.echo import SIGNIFICANT, find_echo
 from bandwatch.dsp.floor import Floor
-from bandwatch.dsp.fourier import even_fast_length, fft
-from bandwatch.dsp.spectra import echo, kurtosis, order_statistic, power_of, runs
+from bandwatch.dsp.fourier import even_fast_length
+from bandwatch.dsp.spectra import kurtosis, order_statistic, power_of, runs
 from bandwatch.dsp.spectrogram import Box, Spectrogram
 
 _BURST_RISE = 2.5
@@ -37,8 +38,8 @@ def signal_share(samples: Samples, filled: float) -> float:
     pulsed = 1 - quiet / levels.mean() - 0.6 / np.sqrt(len(levels))
     steadiness = 2 - kurtosis(power) - 12 / np.sqrt(len(samples))
     steady = np.sqrt(steadiness) if steadiness > 0.2 else 0
-    strength, significance = echo(power_of(fft(samples, even_fast_length(len(samples)))))
-    repeated = min(strength / _PREFIX_SHARE, 0.8) if significance > 5 else 0
+    echo = find_echo(samples)
+    repeated = min(echo.strength / _PREFIX_SHARE, 0.8) if echo.significance > SIGNIFICANT else 0
     return float(max(pulsed, steady, repeated))
 
 

@@ -7,12 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 from bandwatch.arrays import Array, Floats, Samples
+from bandwatch.dsp.echo import Echo, find_echo
 from bandwatch.dsp.fourier import even_fast_length, fft, ifft
-from bandwatch.dsp.spectra import echo, occupied_band, power_of
+from bandwatch.dsp.spectra import occupied_band, power_of
 from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram
 
 MAX_CHANNEL_SAMPLES = 2**15
 _NARROW_CHANNEL_SAMPLES = 3584  # a block can hold many narrow ones, but few that are wide
+_ECHO_SAMPLES = 2**17
 _MIN_BANDWIDTH_BINS = 0.5
 
 
@@ -29,7 +31,7 @@ class Channel:
     power: float
     snr: float
     fills_block: bool
-    echo: tuple[float, float]  # see `spectra.echo`
+    echo: Echo
 
 
 def synthesise(view: Spectrogram, frames: slice, low: int, gains: Floats, size: int) -> Samples:
@@ -100,6 +102,13 @@ def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth:
     rate = len(samples) / fine_per_bin / view.bins
     samples = samples[: max(len(samples) * len(coarse) // length, 2)]
 
+    if (
+        box.width > view.bins / 2
+    ):  # a cell that is barely heard shows its prefix only in the long run
+        frames = loudest_frames(course, box, size, _ECHO_SAMPLES)
+        echo = find_echo(synthesise(view, frames, low, gains, size))
+    else:
+        echo = find_echo(coarse, periodogram)
     start, stop = _extent(view, box, noise)
     energy = float(course.sum())
     energy = max(energy - noise * box.area, 0.01 * energy)
@@ -118,7 +127,7 @@ def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth:
         power,
         power / (noise * width_bins),
         start == 0 and stop == view.sample_count,
-        echo(periodogram),
+        echo,
     )
 
 

@@ -13,7 +13,7 @@ from bandwatch.dsp.fourier import fft
 from bandwatch.dsp.spectra import group_sums, kurtosis, power_of, row_sums
 from bandwatch.dsp.transforms import unit_power
 
-MEASURE_COUNT = 72
+MEASURE_COUNT = 74
 _LINE_SAMPLES, _HISTOGRAM_SAMPLES = 2048, 4096
 _LINE_GROUP = 32  # the bins around a line, against which it is prominent
 
@@ -85,7 +85,7 @@ def _lines(samples: Samples, power: Floats) -> Array:
 def measure(channel: Channel, rate_hz: float) -> Floats:
     """(MEASURE_COUNT,). Bandwidth in hertz says nothing of modulation, but tells devices apart."""
     samples = unit_power(channel.samples)
-    strength, significance = channel.echo
+    strength, significance, again, rhythm = channel.echo
     power = power_of(samples)
     slow_power = group_sums(power, 32) / 32
     some = _middle(samples, _HISTOGRAM_SAMPLES)
@@ -100,6 +100,8 @@ def measure(channel: Channel, rate_hz: float) -> Floats:
         math.log(slow_power.dot(slow_power) / len(slow_power) + 0.01),
         math.log10(strength + 0.003) + 1,
         math.log(significance + 1) - 1.5,
+        min(again, 1.5),
+        math.log(min(rhythm, 50) + 1),
     ]
     return np.concatenate(
         [

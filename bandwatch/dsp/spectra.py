@@ -1,14 +1,10 @@
 """Measurements on a power spectrum or any other profile."""
 
-import math
-
 import numpy as np
 
 from bandwatch.arrays import Array
-from bandwatch.dsp.fourier import rfft
 
 OCCUPIED_SHARE = 0.98
-_MIN_ECHO_LAG, _LAG_GROUP = 16, 32
 
 
 def power_of(values: Array) -> Array:
@@ -38,24 +34,6 @@ def kurtosis(power: Array) -> float:
     """The mean square of `power` over its squared mean: 1 if steady, 2 for Gaussian noise."""
     relative = power / (power.sum() + np.float32(1e-30))
     return float(relative @ relative) * len(power)
-
-
-def echo(spectrum: Array) -> tuple[float, float]:
-    """The sharpest peak of the autocorrelation, as a share of the power and over its surroundings.
-
-    A cyclic prefix makes one. Spectral lines are clipped first: they correlate at every lag.
-    """
-    groups = (len(spectrum) // 3 - _MIN_ECHO_LAG) // _LAG_GROUP
-    if groups < 1:
-        return 0, 0
-    clipped = np.minimum(spectrum, 12 * spectrum.sum() / len(spectrum))
-    correlation = rfft(clipped / (clipped.sum() / len(clipped) + np.float32(1e-30)))
-    lags = power_of(correlation[_MIN_ECHO_LAG:][: groups * _LAG_GROUP])
-    ordered = np.sort(lags.reshape(groups, _LAG_GROUP))
-    around = ordered[:, _LAG_GROUP // 2] / math.log(2)  # the mean, were they exponential
-    contrast = ordered[:, -1] / (np.maximum(around, around.sum() / groups) + 1e-12)
-    sharpest = contrast.argmax()
-    return float(ordered[sharpest, -1]) ** 0.5, float(contrast[sharpest]) ** 0.5
 
 
 def runs(mask: Array, max_gap: int = 0) -> list[tuple[int, int]]:

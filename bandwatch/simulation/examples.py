@@ -44,11 +44,15 @@ def _training_scene(rng: Generator, labels: Sequence[str]) -> Scene:
     sample_count = rng.choice(list(_SCENE_SAMPLES), p=list(_SCENE_SAMPLES.values()))
     snr_range_db = (2, 28) if chance(rng, 0.6) else (20, 50)
     at_bad_site = chance(rng, 0.35)
-    if chance(rng, 0.08):  # a cell that is barely heard must be told from a noisy site
+    signal_count = None
+    if chance(rng, 0.16):  # a cell that is barely heard must be told from a noisy site
         labels = [label for label in labels if label in ("OFDM", UNKNOWN)]
-        snr_range_db, at_bad_site = (-5, 10), chance(rng, 0.6)
+        snr_range_db, at_bad_site, signal_count = (-4, 12), chance(rng, 0.6), 1
+        sample_count = rng.choice([73_728, 147_456])
     rate_hz = log_uniform(rng, 8e3, 60e6)
-    scene = random_scene(rng, rate_hz, sample_count, labels, snr_range_db, at_bad_site)
+    scene = random_scene(
+        rng, rate_hz, sample_count, labels, snr_range_db, at_bad_site, signal_count
+    )
     reach = max(abs(t.offset_hz) + 0.6 * t.bandwidth_hz for t in scene.truths) / rate_hz
     if reach < 0.4 and chance(rng, 0.25):
         passed = rng.uniform(max(reach, 0.24), 0.42)

@@ -46,14 +46,19 @@ def _comb(rng: Generator, count: int, width: float) -> Samples:
 def _warble(rng: Generator, count: int, width: float) -> Samples:
     """An unstable oscillator, whose frequency glides or jumps at random."""
     turns = max(count * width * log_uniform(rng, 0.001, 0.3), 6)
-    if chance(rng, 0.3):
+    kind = rng.choice(["jumps", "ramps", "glides"], p=[0.25, 0.4, 0.35])
+    is_smooth = kind == "glides"
+    if not is_smooth:  # too quick, and they would blur into glides
+        turns = max(min(turns, count * width * log_uniform(rng, 0.002, 0.08)), 6)
+    if kind == "jumps":
         course = hold(rng.uniform(-1.7, 1.7, 4096), turns / count, count)
-    elif chance(rng, 0.4):
+    elif kind == "ramps":
         course = np.interp(np.linspace(0, turns, count), *_corners(rng, int(turns) + 2))
     else:
         course = wander(rng, count, turns)
     # With a steady envelope and a quick course it would simply be FM.
-    depth = rng.uniform(0.25 if turns > count * width * 0.01 else 0, 0.7)
+    depth = rng.uniform(0.25 if is_smooth and turns > count * width * 0.01 else -0.5, 0.7)
+    depth = max(depth, 0)
     strength = np.exp(depth * wander(rng, count, turns * log_uniform(rng, 0.1, 2)))
     return np.asarray(oscillate(course * width / 5) * strength, np.complex64)
 
@@ -65,13 +70,16 @@ def _corners(rng: Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
 def _buzz(rng: Generator, count: int, width: float) -> Samples:
     """Noise with the clicks, hum and whistles of nearby electronics in it."""
     noise = white_noise(rng, count)
-    period = int(log_uniform(rng, 20, count / 5))
+    period = int(log_uniform(rng, 20, 20 + count / 8))
     if chance(rng, 0.5):
         click = white_noise(rng, period) * np.exp(-np.arange(period) / log_uniform(rng, 0.5, 12))
         noise += np.resize(click, count) * log_uniform(rng, 0.2, 1.5) / click.std()
     if chance(rng, 0.3):
         noise *= 1 + rng.uniform(0.2, 0.8) * phasor(np.arange(count) / period).real
-    if chance(rng, 0.3):
+    if chance(rng, 0.3):  # brief rushes of noise, as from a charger
+        rushes = np.arange(count) % period < period * log_uniform(rng, 0.01, 0.3)
+        noise *= 1 + rushes * np.float32(log_uniform(rng, 0.5, 4))
+    if chance(rng, 0.4):
         noise += np.resize(white_noise(rng, period), count) * log_uniform(rng, 0.2, 1.5)
     if chance(rng, 0.4):
         noise += _comb(rng, count, min(width, 1)) * log_uniform(rng, 0.02, 0.25)
@@ -83,5 +91,5 @@ def _buzz(rng: Generator, count: int, width: float) -> Samples:
 
 def junk(rng: Generator, count: int, width: float) -> Samples:
     kinds = [_hiss, _crackle, _buzz, _comb, _warble]
-    shares = [0.2, 0.25, 0.55, 0, 0] if width > 0.5 else [0.3, 0.05, 0.12, 0.03, 0.5]
+    shares = [0.15, 0.15, 0.7, 0, 0] if width > 0.5 else [0.3, 0.05, 0.12, 0.03, 0.5]
     return kinds[rng.choice(len(kinds), p=shares)](rng, count, width)

@@ -61,9 +61,10 @@ def ook(rng: Generator, count: int, width: float) -> Samples:
     keying = hold(np.r_[1, 0, packet_chips(rng, keyed_off=True), pause], chip_rate, count)
     leak = log_uniform(rng, 0.005, 0.2) * chance(rng, 0.25)
     samples = _keyed_carrier(rng, np.maximum(keying, leak), chip_rate)
-    if chance(rng, 0.2):  # a spurious mode of the oscillator, keyed along with it
-        beside = np.clip(width * log_uniform(rng, 0.4, 6), 0, 0.2)
-        samples *= 1 + log_uniform(rng, 0.05, 0.35) * phasor(beside * np.arange(count))
+    if chance(rng, 0.35):  # a spurious mode of the oscillator, keyed along with it
+        beside = min(width * log_uniform(rng, 0.4, 12), 0.25)
+        spread = wander(rng, count, count * beside * log_uniform(rng, 0.01, 0.5)) * rng.integers(2)
+        samples *= 1 + log_uniform(rng, 0.08, 0.4) * phasor(beside * np.arange(count) + spread / 3)
     return samples
 
 

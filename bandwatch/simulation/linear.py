@@ -21,13 +21,14 @@ def _points(rng: Generator, label: str, count: int) -> Array:
     return phasor((rng.integers(0, order, count) + 0.5) / order + turn)
 
 
-def _pulse_response(rng: Generator, frequency_baud: Array) -> Array:
+def _pulse_response(rng: Generator, frequency_baud: Array, staggered: bool) -> Array:
     """Mostly root-raised-cosine; also raised-cosine, and rectangular pulses lightly filtered."""
     if chance(rng, 0.1):
         return np.asarray(
             np.sinc(frequency_baud) * np.exp(-((frequency_baud / rng.uniform(0.8, 3)) ** 4))
         )
-    if chance(rng, 0.15):  # short pulses, between which the envelope dips, as in simulcast P25
+    # Short pulses, between which the envelope dips, as in simulcast P25. Staggered, they are MSK.
+    if not staggered and chance(rng, 0.15):
         return np.asarray(np.exp(-((frequency_baud / rng.uniform(0.6, 1.1)) ** 2)))
     roll_off = rng.uniform(0.15, 0.5) if chance(rng, 0.85) else rng.uniform(0.5, 1)
     edge = np.clip((np.abs(frequency_baud) - 0.5) / roll_off + 0.5, 0, 1)
@@ -54,7 +55,9 @@ def pulse_shaped(rng: Generator, symbols: Array, count: int, staggered: bool = F
     )
     if staggered:
         quadrature *= phasor(-frequency_baud / 2)
-    spectrum = (in_phase + quadrature) * _pulse_response(rng, frequency_baud).astype(np.float32)
+    spectrum = (in_phase + quadrature) * _pulse_response(rng, frequency_baud, staggered).astype(
+        np.float32
+    )
     return np.asarray(scipy.fft.ifft(spectrum)[:count] * (size / len(symbols)), np.complex64)
 
 

@@ -115,9 +115,10 @@ def random_scene(
     labels: Sequence[str] = SIGNAL_LABELS,
     snr_range_db: tuple[float, float] = (10, 35),
     at_bad_site: bool = False,
+    signal_count: int | None = None,
 ) -> Scene:
     """One to five signals, bursts or steady. One that is alone may fill the band or clip."""
-    signal_count = rng.choice([1, 2, 3, 4, 5], p=[0.55, 0.12, 0.12, 0.11, 0.1])
+    signal_count = signal_count or rng.choice([1, 2, 3, 4, 5], p=[0.55, 0.12, 0.12, 0.11, 0.1])
     air = bad_site(rng, sample_count) if at_bad_site else np.zeros(sample_count, np.complex64)
     truths: list[Truth] = []
     taken: list[tuple[float, float]] = []

@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from bandwatch.sweeps.layout import CELL_COUNT, ROW_COUNT
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -31,6 +33,13 @@ def conjugate(batch: "Tensor") -> "Tensor":
 def reverse(batch: "Tensor") -> "Tensor":
     """Turn half the examples end for end."""
     return _either(batch, batch.flip(3))
+
+
+def mirror_cells(batch: "Tensor") -> "Tensor":
+    """Turn each row of cells end for end in half the sweep examples; the measures stay."""
+    cells, mirrored = slice(ROW_COUNT * CELL_COUNT), batch.clone()
+    mirrored[..., cells] = batch[..., cells].unflatten(3, (-1, CELL_COUNT)).flip(4).flatten(3)
+    return _either(batch, mirrored)
 
 
 def roll(batch: "Tensor") -> "Tensor":

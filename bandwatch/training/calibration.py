@@ -12,7 +12,7 @@ from bandwatch.training.dataset import thinned
 from bandwatch.training.feed import Feed
 
 MAX_EXAMPLES = 20_000
-FAMILIAR_SHARE = 0.985  # of validation emissions, that lie within the novelty limit
+FAMILIAR_SHARE = 0.95  # of validation signals, weak ones too, that lie within the novelty limit
 
 
 def fit_temperature(logits: Tensor, targets: Tensor) -> float:
@@ -43,10 +43,13 @@ def calibrate(classifier: Classifier, feed: Feed) -> Calibration:
     if head is None:
         return Calibration(fit_temperature(frame_logits.mean(dim=1), targets))
     logits, novelty = of_head
+    novelty_limit = None
+    if UNKNOWN in data.labels and (is_signal := targets != data.labels.index(UNKNOWN)).any():
+        novelty_limit = max(novelty[is_signal].quantile(FAMILIAR_SHARE).item(), 1e-3)
     return Calibration(
         fit_temperature(frame_logits[:, classifier.fine_frames // 2], targets),
         fit_temperature(logits, targets),
-        novelty.quantile(FAMILIAR_SHARE).item() if UNKNOWN in data.labels else None,
+        novelty_limit,
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from bandwatch.arrays import Array, Floats
 from bandwatch.dsp.framing import Framing
 from bandwatch.results import UNKNOWN
 from bandwatch.sweeps.layout import CELL_COUNT, FULL_LENGTH, PAPER_LENGTH, arrange, own_bins
+from bandwatch.training.augmentation import mirror_cells
 from bandwatch.training.dataset import DataSet, DataSetError
 from bandwatch.training.datasets.emissions import SCENES_PER_HELD_OUT
 from bandwatch.training.datasets.ready_cut import Split, split_in_blocks
@@ -29,7 +31,8 @@ def simulated_sweep_set(frame_length: int, examples: int, seed: int, workers: in
     frames, measures = arrange(made.cells, made.measures, length)
     turn = made.scene % SCENES_PER_HELD_OUT
     split = np.flatnonzero(turn > 1), np.flatnonzero(turn == 0), np.flatnonzero(turn == 1)
-    return _psd_set(SWEEP_SIMULATOR, LABELS, frames, made.labels, made.snr_db, split, measures)
+    data = _psd_set(SWEEP_SIMULATOR, LABELS, frames, made.labels, made.snr_db, split, measures)
+    return replace(data, augmentations=(mirror_cells,))
 
 
 def is_electrosense(folder: Path) -> bool:
