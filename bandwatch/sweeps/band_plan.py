@@ -15,6 +15,7 @@ from bandwatch.errors import BandwatchError
 FORMAT_VERSION = 1
 SHIPPED_PLAN = Path(__file__).with_suffix(".toml")
 PLAN_VARIABLE = "BANDWATCH_BAND_PLAN"
+TECHNOLOGIES = ("WFM", "TETRA", "DVB", "RADAR", "LTE", "GSM", "DAB")
 MAX_WEIGHT = 100  # more would let the plan overrule any evidence
 
 
@@ -64,10 +65,15 @@ def read_band_plan(path: Path) -> BandPlan:
         raise BandPlanError(
             f"{path}: the weights must be from {1 / MAX_WEIGHT} to {MAX_WEIGHT}, inside the higher"
         )
+    bands_hz: dict[str, Array] = {}
     for label, pairs in bands.items():
+        if label.upper() not in TECHNOLOGIES:
+            raise BandPlanError(f"{path}: {label!r} is none of {', '.join(TECHNOLOGIES)}")
+        if label.upper() in bands_hz:
+            raise BandPlanError(f"{path}: {label!r} is listed twice")
         if not isinstance(pairs, list) or not all(map(_is_band, pairs)):
             raise BandPlanError(f"{path}: write {label!r} in MHz, like [[87.5, 108], [174, 230]]")
-    bands_hz = {label.upper(): np.reshape(pairs, (-1, 2)) * 1e6 for label, pairs in bands.items()}
+        bands_hz[label.upper()] = np.reshape(pairs, (-1, 2)) * 1e6
     return BandPlan(bands_hz, inside, outside)
 
 

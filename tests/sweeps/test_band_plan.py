@@ -37,6 +37,8 @@ def test_an_edited_plan_takes_the_default_one_s_place(tmp_path, monkeypatch):
         ("WFM = [[88, 108]]", "'WFM' is misplaced"),
         ("[bands]\nWFM = [88, 108]", "in MHz"),
         ("[bands]\nWFM = [[88e6, 108e6]]", "in MHz"),
+        ("[bands]\nFM = [[88, 108]]", "'FM' is none of WFM, "),
+        ("[bands]\nWFM = [[88, 108]]\nwfm = [[66, 74]]", "'wfm' is listed twice"),
         ("outside_weight = 0\n[bands]", "weights"),
         ("format_version = 2\n[bands]", "format_version"),
     ],
