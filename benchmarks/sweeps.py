@@ -1,6 +1,6 @@
 """How right and how fast sweeps are classified.
 
-python -m benchmarks.sweeps accuracy [--model NAME] [--emissions 400]
+python -m benchmarks.sweeps accuracy [--model NAME] [--emissions 400] [--hours 60] [--seed 0]
 python -m benchmarks.sweeps speed [--megabytes 1000]
 """
 
@@ -23,7 +23,7 @@ from bandwatch.analysis import analyse
 from bandwatch.models.model import Model
 from bandwatch.results import UNKNOWN, Result
 from bandwatch.sweeps import DEFAULT_SWEEP_MODEL
-from bandwatch.sweeps.band_plan import default_band_plan
+from bandwatch.sweeps.band_plan import TECHNOLOGIES, default_band_plan
 from bandwatch.sweeps.blocks import PsdStream
 from bandwatch.sweeps.cutting import cut_psd_blocks
 from bandwatch.sweeps.simulation.receiver import START_S, Receiver, random_receiver
@@ -32,7 +32,6 @@ from bandwatch.sweeps.simulation.transmitters import TRANSMITTERS
 from bandwatch.sweeps.simulation.writing import rtl_power_rows
 from bandwatch.sweeps.sweep import Sweep
 
-TECHNOLOGIES = [label for label in TRANSMITTERS if label != UNKNOWN]
 MIN_SNR_DB, MIN_BINS = 10, 8
 FRESH_SEED = 2**40  # `bandwatch train` takes none so high
 EMPTY_BANDS_HZ = [
@@ -76,20 +75,23 @@ def clear_truths(scene: SweepScene, label: str) -> list[Truth]:
     ]
 
 
-def count_answers(label: str, model: Model, emissions: int, uses_plan: bool) -> Counter[str]:
-    """A scene is moved so that each emission in turn lies in one of its own bands."""
-    rng = np.random.default_rng([FRESH_SEED, TECHNOLOGIES.index(label)])
-    placing = np.random.default_rng(FRESH_SEED)
-    answers: Counter[str] = Counter()
-    while answers.total() < emissions:
+def count_answers(
+    label: str, model: Model, emissions: int, seed: int = 0
+) -> tuple[Counter[str], Counter[str]]:
+    """With the band plan, and without. Each emission in turn is moved to one of its own bands."""
+    rng = np.random.default_rng([FRESH_SEED + seed, TECHNOLOGIES.index(label)])
+    placing = np.random.default_rng(FRESH_SEED + seed)
+    with_plan, without = Counter[str](), Counter[str]()
+    while with_plan.total() < emissions:
         scene = random_scene(rng, label)
         for truth in clear_truths(scene, label)[:2]:
             home_hz = placing.uniform(*placing.choice(default_band_plan().bands_hz[label]))
             shift_hz = home_hz - truth.center_hz
-            moved = (replace(sweep, first_hz=sweep.first_hz + shift_hz) for sweep in scene.sweeps)
-            results = results_of(moved, model, not uses_plan)
-            answers[answer_for(replace(truth, center_hz=home_hz), results)] += 1
-    return answers
+            moved = [replace(sweep, first_hz=sweep.first_hz + shift_hz) for sweep in scene.sweeps]
+            for answers, ignores_plan in (with_plan, False), (without, True):
+                results = results_of(moved, model, ignores_plan)
+                answers[answer_for(replace(truth, center_hz=home_hz), results)] += 1
+    return with_plan, without
 
 
 def empty_hour(rng: Generator, first_hz: float, bin_hz: float, steps_db: float) -> list[Sweep]:
@@ -100,16 +102,20 @@ def empty_hour(rng: Generator, first_hz: float, bin_hz: float, steps_db: float) 
 
 
 @app.command()
-def accuracy(model: str = DEFAULT_SWEEP_MODEL, emissions: int = 400, hours: int = 60) -> None:
-    """Fresh simulated sweeps, at 10 dB or more and eight bins or more; and hours of empty band."""
+def accuracy(
+    model: str = DEFAULT_SWEEP_MODEL, emissions: int = 400, hours: int = 60, seed: int = 0
+) -> None:
+    """Fresh simulated sweeps, at 10 dB or more and eight bins or more; and hours of empty band.
+
+    Tune on one seed, and report on another.
+    """
     loaded = load_model(model)
     for label in TECHNOLOGIES:
-        for uses_plan in (True, False):
-            answers = count_answers(label, loaded, emissions, uses_plan)
+        both = count_answers(label, loaded, emissions, seed)
+        for how, answers in zip(("band plan ", "shape only"), both, strict=True):
             right = answers[label] / answers.total()
-            how = "band plan " if uses_plan else "shape only"
             print(f"{label:6} {how} {right:6.1%} of {answers.total()}  {answers.most_common()[1:]}")
-    rng = np.random.default_rng(FRESH_SEED)
+    rng = np.random.default_rng(FRESH_SEED + seed)
     for steps_db in (0.0, 1.0, 3.0):
         spoilt = sum(
             any(result.label != UNKNOWN for result in results_of(sweeps, loaded, False))

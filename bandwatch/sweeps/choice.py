@@ -14,7 +14,7 @@ MIN_UNKNOWN_SNR_DB, MIN_UNKNOWN_SALIENCE = 3.0, 2.5
 SWELL_HZ, MAX_SWELL_DB = 10e6, 10.0  # anything so wide and so low is the antenna's own response
 MIN_NAMED_SNR_DB = 2.0
 DOUBT_MARGIN_DB, MIN_DOUBTFUL_CONFIDENCE = 3.0, 0.9
-MAX_CONFIDENCE = 0.999
+MAX_CONFIDENCE = 0.99999  # a lower cap lets a loose reading tie with an exact one, and win on width
 SKIRT_SHARE = 0.08  # of a band's width, at each side
 WIDTH_EXPONENT = 0.6  # the higher, the more a whole is preferred to its parts
 

@@ -25,7 +25,7 @@ def report_on_log(
     as_json: bool,
     plot: Path | None,
 ) -> None:
-    """If the pass fails or is interrupted, what was found until then is still printed."""
+    """If the pass fails or is interrupted, what was found until then is printed and drawn."""
     tally, waterfall = Tally(), Waterfall()
     watched_s, last_window, is_complete = 0.0, -1, False
 
@@ -52,10 +52,10 @@ def report_on_log(
         lasting = tally.lasting()
         if not as_json and (is_complete or lasting):
             _print_table(name, lasting, watched_s)
-    if plot:
-        from bandwatch.sweeps.plot import draw_waterfall  # Matplotlib is slow to import
+        if plot and waterfall.levels_db.size:
+            from bandwatch.sweeps.plot import draw_waterfall  # Matplotlib is slow to import
 
-        draw_waterfall(plot, name, waterfall, _worth_showing(lasting, watched_s))
+            draw_waterfall(plot, name, waterfall, _worth_showing(lasting, watched_s))
 
 
 def _worth_showing(lasting: list[Result], watched_s: float) -> list[Result]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bandwatch.arrays import Array, Floats
 from bandwatch.sweeps.blocks import PsdBlock
+from bandwatch.sweeps.stitching import MIN_HOP_BINS
 
 NEPERS_PER_DB = np.float32(np.log(10) / 10)
 _NOISE_SPAN_BINS = 256
@@ -24,7 +25,8 @@ class Spectrum:
     flicker_db: Floats  # how far that lies above the mean level: large for pulses and bursts
     noise_db: Floats  # the scatter of `level_db` from bin to bin
     is_blind: Array  # in a long run of bins that no sweep saw
-    is_seam: Array  # (bins + 1,) a new hop starts here
+    seams: Array  # the bins at which a new hop starts
+    is_seam: Array  # (bins + 1,) the same, but only where hops are wide enough to have a shape
 
 
 def average_sweeps(block: PsdBlock) -> Spectrum | None:
@@ -48,7 +50,9 @@ def average_sweeps(block: PsdBlock) -> Spectrum | None:
         is_blind = (sweeps == 0) & (gaps[np.searchsorted(seen, bins)] > _LONGEST_BRIDGED_BINS)
     is_seam = np.zeros(block.bin_count + 1, bool)
     is_seam[list(block.seams)] = True
-    return Spectrum(block.bin_hz, power, rows[0], rows[1], rows[2], is_blind, is_seam)
+    seams = np.flatnonzero(is_seam)
+    is_seam &= block.bin_count > (MIN_HOP_BINS - 0.5) * seams.size
+    return Spectrum(block.bin_hz, power, rows[0], rows[1], rows[2], is_blind, seams, is_seam)
 
 
 def _scatter_db(level_db: Floats) -> Floats:

@@ -9,7 +9,7 @@ from bandwatch.compiled import compiled
 from bandwatch.sweeps.sweep import Sweep
 
 MIN_HOPS_FOR_PASSBAND = 6
-MIN_HOP_BINS = 4  # with fewer, a hop has no shape of its own and its seams say nothing
+MIN_HOP_BINS = 4  # with fewer, a hop has no shape of its own, and every edge is near a seam
 _MOST_HOPS_SAMPLED = 96
 
 
@@ -43,8 +43,7 @@ class Grid:
             self.levels_db,
             self.passband_db,
         )
-        has_seams = self.passband_db.size >= MIN_HOP_BINS
-        return levels_db, np.flatnonzero(np.diff(owners) * has_seams) + 1
+        return levels_db, np.flatnonzero(np.diff(owners)) + 1
 
 
 def lay_out(sweeps: list[Sweep]) -> Grid:

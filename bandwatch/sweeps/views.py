@@ -47,12 +47,14 @@ class Views:
 
 def view_candidates(spectrum: Spectrum, candidates: Candidates) -> Views:
     low, high = candidates.low, candidates.high
-    ripple_db = abs(np.diff(spectrum.level_db, prepend=spectrum.level_db[:1]))
+    jumps_db = np.zeros(spectrum.is_seam.size, np.float32)
+    jumps_db[1:-1] = abs(np.diff(spectrum.level_db))
+    # What lies between two bins is shared by both, so that a mirrored spectrum has mirrored cells.
     rows = (
         spectrum.level_db,
-        ripple_db,
+        (jumps_db[:-1] + jumps_db[1:]) / 2,
         spectrum.flicker_db,
-        spectrum.is_seam[:-1],
+        0.5 * spectrum.is_seam[:-1] + 0.5 * spectrum.is_seam[1:],
         spectrum.is_blind,
     )
     cells = _cell_means(np.stack(rows, axis=1, dtype=np.float32), low, high)

@@ -71,6 +71,14 @@ def test_the_table_has_one_row_for_each_lasting_emission_and_the_plot_is_drawn(t
     assert imread(tmp_path / "waterfall.png").std() > 0.1
 
 
+def test_a_bad_row_still_leaves_the_table_and_the_plot_of_what_came_before(tmp_path):
+    log = write_log(tmp_path, 88, STATIONS)
+    log.write_text(log.read_text() + "usb_claim_interface error -6\n")
+    outcome = CliRunner().invoke(app, [str(log), "--plot", str(tmp_path / "waterfall.png")])
+    assert outcome.exit_code == 1 and "line 97" in outcome.stderr and "3 WFM" in outcome.stdout
+    assert imread(tmp_path / "waterfall.png").std() > 0.1
+
+
 def test_a_station_outside_the_fm_band_is_still_wfm_and_is_flagged(tmp_path):
     log = write_log(tmp_path, 140, [("WFM", 146.5)])
     assert {(r["label"], r["out_of_band"]) for r in named(log)} == {("WFM", True)}
@@ -147,15 +155,17 @@ def test_absurd_levels_from_a_sensor_never_reach_a_result(model):
     json.dumps([result.to_json() for result in results], allow_nan=False)
 
 
+@pytest.mark.parametrize("steps_db", [1, 3])
 @pytest.mark.parametrize(("first_hz", "bin_hz"), benchmark.EMPTY_BANDS_HZ)
-def test_an_hour_of_empty_band_gives_no_name(model, first_hz, bin_hz):
-    sweeps = benchmark.empty_hour(np.random.default_rng(round(first_hz)), first_hz, bin_hz, 1.0)
+def test_an_hour_of_empty_band_gives_no_name(model, first_hz, bin_hz, steps_db):
+    rng = np.random.default_rng(round(first_hz))
+    sweeps = benchmark.empty_hour(rng, first_hz, bin_hz, steps_db)
     assert {result.label for result in benchmark.results_of(sweeps, model, False)} <= {"unknown"}
 
 
 @pytest.mark.parametrize("label", benchmark.TECHNOLOGIES)
 def test_each_technology_is_named_in_fresh_sweeps(model, label):
-    answers = benchmark.count_answers(label, model, 60, uses_plan=True)
+    answers, _ = benchmark.count_answers(label, model, 60)
     assert answers[label] / answers.total() >= 0.9  # the benchmark's 95 %, less chance in so few
 
 

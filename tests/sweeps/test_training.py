@@ -1,13 +1,18 @@
 import numpy as np
 import pytest
+import torch
 
 from bandwatch.analysis import preprocess
 from bandwatch.dsp.framing import Framing
 from bandwatch.models.model import Model
-from bandwatch.sweeps.blocks import PsdStream
+from bandwatch.sweeps.blocks import PsdBlock, PsdStream
+from bandwatch.sweeps.candidates import Candidates
 from bandwatch.sweeps.cutting import cut_psd_blocks
-from bandwatch.sweeps.layout import FULL_LENGTH
+from bandwatch.sweeps.layout import FULL_LENGTH, arrange
 from bandwatch.sweeps.logs import read_sweeps
+from bandwatch.sweeps.spectrum import average_sweeps
+from bandwatch.sweeps.views import view_candidates
+from bandwatch.training.augmentation import mirror_cells
 from bandwatch.training.dataset import DataSetError
 from bandwatch.training.datasets import open_dataset
 from bandwatch.training.job import Job, train
@@ -57,3 +62,20 @@ def test_a_trained_model_takes_the_bands_of_a_log(tmp_path, architecture, source
     assert features.inputs.shape[1:] == (1, 1, length)
     probabilities = model.probabilities(features.inputs, features.measures)
     np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-5)
+
+
+def test_mirrored_cells_are_the_cells_of_the_mirrored_spectrum():
+    def frames(levels_db, seams, low, high):
+        stream, data = PsdStream("log", "0"), levels_db.astype("<f4").tobytes()
+        block = PsdBlock(stream, 0, 3, (0, 1), 1e8, 1e5, 0, 200, seams, data)
+        band = Candidates(np.array([low]), np.array([high]), np.zeros(1))
+        views = view_candidates(average_sweeps(block), band)
+        return torch.from_numpy(arrange(views.cells, views.measures, FULL_LENGTH)[0])
+
+    levels_db = np.random.default_rng(0).normal(0, 3, (4, 200))
+    plain = frames(levels_db, (70, 95, 120), 88, 104)
+    mirrored = frames(levels_db[:, ::-1], (80, 105, 130), 96, 112)
+    torch.manual_seed(0)
+    batch = mirror_cells(plain.expand(16, 1, 1, -1)).flatten(1)
+    is_plain, is_mirrored = ((abs(batch - one) < 1e-4).all(dim=1) for one in (plain, mirrored))
+    assert (is_plain ^ is_mirrored).all() and is_plain.any() and is_mirrored.any()

@@ -18,9 +18,9 @@ from bandwatch.sweeps.spectrum import average_sweeps
 from bandwatch.sweeps.views import view_candidates
 
 LABELS = tuple(TRANSMITTERS)
-SCENE_SHARES = (0.13, 0.06, 0.18, 0.08, 0.25, 0.1, 0.12, 0.08)  # wide signals are few to a scene
+SCENE_SHARES = (0.11, 0.035, 0.195, 0.14, 0.28, 0.08, 0.1, 0.06)  # wide signals are few to a scene
 EMPTY_SHARE = 0.08
-MOST_NAMED_PER_SCENE, MOST_UNKNOWN_PER_SCENE = 20, 24
+MOST_NAMED_PER_SCENE, MOST_UNKNOWN_PER_SCENE = 12, 20
 _UNCLEAR = -1
 _BATCH_EXAMPLES = 5000
 

@@ -1,6 +1,6 @@
 """A stretch of air with transmitters in it, as a random receiver would log it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -62,7 +62,7 @@ def random_scene(rng: Generator, label: str) -> SweepScene:
 def empty_scene(rng: Generator) -> SweepScene:
     """Nothing but the receiver, whose noise and gain steps a model must learn to pass over."""
     receiver = random_receiver(rng, log_uniform(rng, 5e3, MAX_BIN_HZ), 1500)
-    return render(rng, receiver, [])
+    return render(rng, replace(receiver, gain_steps_db=rng.uniform(0, 3)), [])
 
 
 def _place_row(
