@@ -56,7 +56,7 @@ def frame_emissions(block: FrameBlock) -> list[Emission]:
     spectra = power_of(fft(unit_power(frames) * window)) + 1e-20
     noise = order_statistic(spectra, 0.25) / -math.log(0.75)
     snrs = np.maximum(spectra.mean(axis=1) / noise - 1, 0.01)
-    powers = np.square(np.abs(frames), dtype=np.float64).mean(axis=1)
+    powers = 2 * np.square(frames.view(np.float32), dtype=np.float64).mean(axis=1)
     return [
         _emission(
             block,

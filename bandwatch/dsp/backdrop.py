@@ -30,10 +30,12 @@ def signal_share(samples: Samples, filled: float) -> float:
     Pulses fail the first test, single carriers the second, and OFDM's cyclic prefix the third.
     """
     moment = round(_MOMENT_SAMPLES / filled)
-    if len(samples) < 8 * moment or not samples.any():
+    if len(samples) < 8 * moment:
         return 0
     power = power_of(samples)
     levels = power[: len(power) // moment * moment].reshape(-1, moment).mean(axis=1)
+    if not levels.mean():
+        return 0
     quiet = order_statistic(levels, 0.25) / (1 - 0.7 / np.sqrt(_MOMENT_SAMPLES))
     pulsed = 1 - quiet / levels.mean() - 0.6 / np.sqrt(len(levels))
     steadiness = 2 - kurtosis(power) - 12 / np.sqrt(len(samples))

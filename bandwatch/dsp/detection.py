@@ -43,6 +43,8 @@ def detect(
         if box.width > view.bins / 7:
             box, noise = _down_its_slopes(view, box, noise)
         channel = channelise(view, box, noise, samples_per_bandwidth)
+        if not channel.power:  # beside a step out of digital silence, a box can hold nothing
+            continue
         is_lasting = box.length > 0.97 * rows or floor.is_steady[box.columns].any()
         if not (is_lasting and _is_spur(channel, view.bins, noise)):
             channels.append(channel)

@@ -121,3 +121,16 @@ def test_any_finite_samples_give_finite_features(levels, count, run, noise_level
         assert measures.shape == (MEASURE_COUNT,)
         assert np.isfinite(measures).all()
         assert np.isfinite(cut_frames(channel.samples, Framing())).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_burst_at_the_very_end_of_digital_silence_is_measurable():
+    for length in range(20, 200, 10):
+        for emission in emissions(noise(count=1729) * gate(1729 - length, 1729, 1729)):
+            assert np.isfinite(emission.snr_db)
+
+
+@pytest.mark.filterwarnings("error")
+def test_steps_out_of_digital_silence_give_no_empty_emission():
+    staircase = np.rint(12.8 * np.arange(18432) / 18432) / 128
+    assert all(emission.power_dbfs > -200 for emission in emissions(staircase, 48e3))
