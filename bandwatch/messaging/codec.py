@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_BLOCK_BYTES = 5 * 2**20  # the longest cf32 block and its description
 MAX_SENSOR_NAME_LENGTH, MAX_SOURCE_LENGTH, MAX_STREAM_ID_LENGTH = 64, 4096, 128
+MAX_GAIN_DB = 200
 _LAST_NS = 9 * 10**18  # a little inside int64, so that every emission's time fits too
 
 # The cases of `Block.kind`. A message's fields are named after its class's.
@@ -89,6 +90,8 @@ def decode_block(record: bytes) -> Block:
     for name, limit in ("source", MAX_SOURCE_LENGTH), ("stream_id", MAX_STREAM_ID_LENGTH):
         if not 0 < len(getattr(stream, name)) <= limit:
             raise RecordError(f"a stream's {name} must have 1 to {limit} characters")
+    if isinstance(stream, Stream) and not abs(stream.gain_db or 0) <= MAX_GAIN_DB:
+        raise RecordError(f"a gain of {stream.gain_db:g} dB is not within {MAX_GAIN_DB} dB of 0")
     block = _BLOCK_CLASSES[kind](**_values_in(body, stream=stream, **lists))
     if abs(stream.start_unix_ns or 0) + block.start_s * 1e9 > _LAST_NS:
         raise RecordError("the block's time is more than 285 years from 1970")

@@ -6,11 +6,13 @@ import queue
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import grpc
 
-from bandwatch.client import Config, ServiceError
+from bandwatch.blocks import BlockError, FrameBlock
+from bandwatch.client import Config, ServiceError, service_status
 from bandwatch.client.channel import connect
 from bandwatch.errors import BandwatchError
 from bandwatch.messaging.codec import encode_block
@@ -65,9 +67,31 @@ class Uplink:
     def _encode(self, blocks: Iterable[Block]) -> Iterator[bytes]:
         self._source_error = None
         try:
-            yield from map(encode_block, blocks)
+            for block in blocks:
+                if isinstance(block, FrameBlock):
+                    self._check_length(block)
+                yield encode_block(block)
         except (BandwatchError, OSError) as error:
             self._source_error = error
+
+    def _check_length(self, block: FrameBlock) -> None:
+        """Ingest knows no model: it would acknowledge frames that preprocess must then reject."""
+        live = self._preprocess_status
+        if live.frame_length and block.frame_length != live.frame_length:
+            raise BlockError(
+                f"frames of {block.frame_length} samples; "
+                f"the live model {live.models['iq']} takes {live.frame_length}"
+            )
+
+    @cached_property
+    def _preprocess_status(self) -> api.Status:
+        status = service_status(self._config, "preprocess")
+        if status.problem:
+            self._notify(
+                "these frames will give no results unless the live model takes their length, "
+                f"which preprocess could not be asked: {status.problem}"
+            )
+        return status
 
     def _call(self, channel: grpc.Channel, records: Iterator[bytes]) -> None:
         if not self._was_connected:

@@ -12,6 +12,7 @@ from bandwatch.v1 import services_pb2 as api
 def run_stream(
     service: Service, live: dict[str, Model], sources: list[Topic], stage: Stage, sink: Topic
 ) -> NoReturn:
-    service.describe = lambda: api.Status(models={kind: model.id for kind, model in live.items()})
+    ids = {kind: model.id for kind, model in live.items()}
+    service.describe = lambda: api.Status(models=ids, frame_length=live["iq"].frame_length)
     service.start()
     StreamRunner(service.cluster, sources, stage, sink, service.worker_id).run(service.ready)

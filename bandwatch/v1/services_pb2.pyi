@@ -195,8 +195,11 @@ class Status(_message.Message):
     PROBLEM_FIELD_NUMBER: _builtins.int
     MODELS_FIELD_NUMBER: _builtins.int
     TOPICS_FIELD_NUMBER: _builtins.int
+    FRAME_LENGTH_FIELD_NUMBER: _builtins.int
     problem: _builtins.str
     """Why the service cannot do its work; empty when it can."""
+    frame_length: _builtins.int
+    """The length of the ready-cut frames that the live model takes, from preprocess and classify."""
     @_builtins.property
     def models(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The live models' ids by input kind, from preprocess and classify."""
@@ -211,10 +214,11 @@ class Status(_message.Message):
         problem: _builtins.str = ...,
         models: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         topics: _abc.Iterable[Global___TopicStatus] | None = ...,
+        frame_length: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models", "problem", b"problem", "topics", b"topics"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame_length", b"frame_length", "models", b"models", "problem", b"problem", "topics", b"topics"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

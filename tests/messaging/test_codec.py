@@ -55,6 +55,13 @@ def test_a_time_that_would_overflow_later_is_refused_now():
         codec.decode_block(codec.encode_block(block))
 
 
+@pytest.mark.parametrize("gain_db", [float("nan"), float("inf"), -1e9])
+def test_an_impossible_gain_is_refused(gain_db):
+    block = IqBlock(replace(STREAM, gain_db=gain_db), 0, bytes(8), 0, 4)
+    with pytest.raises(codec.RecordError, match="gain"):
+        codec.decode_block(codec.encode_block(block))
+
+
 @pytest.mark.parametrize("changes", [{}, {"center_hz": 0.0, "time_unix_ns": 0}])
 def test_results_keep_absent_and_zero_apart(changes):
     result = Result(replace(EMISSION, **changes), "2FSK", "FSK", 0.7, "m", {"Z": 0.7, "A": 0.2})

@@ -32,7 +32,7 @@ def wait_until(condition, timeout_s=120):
     deadline_s = time.monotonic() + timeout_s
     while not condition():
         assert time.monotonic() < deadline_s, "it never happened"
-        time.sleep(0.1)
+        time.sleep(0.25)  # asking costs the stack CPU
 
 
 def new_name():
@@ -53,9 +53,13 @@ def burst_blocks(sensor, block_count):
     return list(cut_blocks(Stream(sensor, "s", "cu8", RATE_HZ, 433.92e6), [bursts(block_count)]))
 
 
-def printed_results(stack, sensor):
+def wait_for_history(stack):
     wait_until(lambda: is_drained(stack.config))
     stack.wait_until_ready("history")
+
+
+def printed_results(stack, sensor):
+    wait_for_history(stack)
     return json_lines("results", "--sensor", sensor, config=stack.config_path)
 
 

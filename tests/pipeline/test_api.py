@@ -17,7 +17,7 @@ from bandwatch.sensor.uplink import Uplink
 from bandwatch.v1 import records_pb2 as pb
 from bandwatch.v1 import services_pb2 as api
 from bandwatch.v1.services_pb2_grpc import HistoryStub
-from tests.pipeline.helpers import bandwatch, burst_blocks, new_name, printed_results
+from tests.pipeline.helpers import bandwatch, burst_blocks, new_name, wait_for_history
 
 APIS = {"ingest": "Ingest", "preprocess": "Monitor", "classify": "Classifier", "history": "History"}
 INVALID = grpc.StatusCode.INVALID_ARGUMENT
@@ -71,7 +71,7 @@ def test_health_and_reflection(stack, service):
 def test_get_gives_the_excerpt(stack, model):
     blocks = burst_blocks(new_name(), 1)
     Uplink(stack.config).publish(blocks)
-    printed_results(stack, blocks[0].stream.source)
+    wait_for_history(stack)
     emission = analyse(blocks[0], model)[0].emission
     with pytest.raises(ServiceError) as caught, connect(stack.config, "history") as channel:
         history = HistoryStub(channel)

@@ -23,6 +23,7 @@ from tests.pipeline.helpers import (
     json_lines,
     new_name,
     printed_results,
+    wait_for_history,
     wait_until,
 )
 
@@ -71,6 +72,14 @@ def test_ready_cut_frames(stack, classify, model, tmp_path):
     assert_same(replayed(stack, path, "--rate", "1M"), expected, NAMED_BY_THE_SENSOR)
 
 
+def test_frames_that_the_live_model_cannot_take_are_refused(stack, model, tmp_path):
+    path = tmp_path / "frames.npy"
+    np.save(path, np.ones((3, model.frame_length + 1), np.complex64))
+    arguments = "sensor", path, "--id", new_name(), "--fast"
+    (line,) = bandwatch(*arguments, config=stack.config_path, status=1).stderr.splitlines()
+    assert line.endswith(f"the live model {model.id} takes {model.frame_length}")
+
+
 def test_real_recordings(stack, classify, shared_data):
     with (shared_data / "captures/labels.csv").open(encoding="utf-8") as table:
         paths = [
@@ -88,7 +97,7 @@ def test_real_recordings(stack, classify, shared_data):
     for index, path in enumerate(paths):  # what the command does, less a start-up for each file
         blocks = recorded_blocks(path, ReaderOptions(250e3), f"{name}-{index}", is_paced=False)
         Uplink(stack.config).publish(blocks)
-    printed_results(stack, name)
+    wait_for_history(stack)
     found = json_lines("results", config=stack.config_path)
     for index, path in enumerate(paths):
         assert_same(

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import grpc
 import pytest
 
+from bandwatch.blocks import FrameBlock
 from bandwatch.client import Config, ServiceError
 from bandwatch.sensor import sources
 from bandwatch.sensor.uplink import Uplink
@@ -59,6 +60,16 @@ def test_it_resends_exactly_what_was_not_acknowledged():
 def test_it_gives_up_on_a_refusal_or_when_its_patience_ends(code, patience_s):
     with serving(FlakyIngest(0, code)) as config, pytest.raises(ServiceError, match="not now"):
         Uplink(config, patience_s).publish(BLOCKS)
+
+
+def test_frames_are_sent_with_one_warning_if_preprocess_cannot_be_asked():
+    ingest, news = FlakyIngest(None, None), []
+    with serving(ingest) as config:
+        Uplink(config, notify=news.append).publish(
+            [FrameBlock(BLOCKS[0].stream, 0, bytes(8), 4)] * 2
+        )
+    assert len(ingest.taken) == 2
+    assert ["no results unless" in line for line in news] == [True]
 
 
 def test_pacing_keeps_to_the_sample_clock(monkeypatch):
