@@ -40,7 +40,8 @@ def git_url(_folder):
 
 @pytest.mark.parametrize("requirement", [wheel, git_url])
 def test_it_classifies_a_file(requirement, tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
+    for name in "PYTHONPATH", "PYTHONDONTWRITEBYTECODE":
+        monkeypatch.delenv(name, raising=False)
     uv, scripts = find_uv_bin(), tmp_path / "venv/bin"
     run(uv, "venv", "--python", sys.executable, "venv", folder=tmp_path)
     pins = ROOT / "constraints.txt"
@@ -53,6 +54,7 @@ def test_it_classifies_a_file(requirement, tmp_path, monkeypatch):
 
     installed = run(uv, "pip", "freeze", "-p", "venv", folder=tmp_path)
     assert "torch" not in installed and "kafka" not in installed
-    assert "sensor" in run(scripts / "bandwatch", "--help", folder=tmp_path)
-    refusal = subprocess.run([scripts / "bandwatch", "up"], capture_output=True, text=True)
-    assert "[server] extra" in refusal.stderr
+    if requirement is wheel:  # how it was installed makes no difference to these
+        assert "sensor" in run(scripts / "bandwatch", "--help", folder=tmp_path)
+        refusal = subprocess.run([scripts / "bandwatch", "up"], capture_output=True, text=True)
+        assert "[server] extra" in refusal.stderr

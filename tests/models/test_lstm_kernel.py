@@ -76,7 +76,9 @@ def test_gates_are_exact_from_tiny_sums_to_huge_ones():
     stack = LstmStack([Layer(np.ones((64, 1)), np.zeros((64, 16)), np.zeros(64))])
     sigmoid = 0.5 + np.tanh(np.float64(sums) / 2) / 2
     expected = sigmoid * np.tanh(sigmoid * np.tanh(np.float64(sums)))
-    np.testing.assert_allclose(stack.last_state(sums[:, None, None])[:, 0], expected, rtol=0, atol=3e-7)
+    np.testing.assert_allclose(
+        stack.last_state(sums[:, None, None])[:, 0], expected, rtol=0, atol=3e-7
+    )
 
 
 def test_features_of_another_width_are_refused():
