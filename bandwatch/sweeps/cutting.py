@@ -60,8 +60,8 @@ def _windows(sweeps: Iterable[Sweep]) -> Iterator[list[Sweep]]:
             if is_enough or len(window) == MAX_WINDOW_SWEEPS or levels >= MAX_WINDOW_LEVELS:
                 yield window
                 window, levels = [], 0
-    except SweepError as error:
-        failure = error  # what came before a bad row is still good
+    except (SweepError, KeyboardInterrupt) as error:
+        failure = error  # what came before a bad row, or Ctrl-C, is still good
     if window:
         yield window
     if failure:

@@ -86,10 +86,11 @@ def _mark(
     above.add_artist(shade)
     if not is_named:
         return
-    corner, height = (low_mhz, emission.start_s / unit_s), emission.duration_s / unit_s
-    box = Rectangle(corner, width_mhz, height, fill=False, edgecolor=colour, linewidth=0.6)
-    below.add_artist(box).set_in_layout(False)
     room_mhz = np.ptp(below.get_xlim()) / _CAPTIONS_ACROSS
+    if width_mhz > room_mhz / 3:  # a narrower box would hide what it marks
+        corner, height = (low_mhz, emission.start_s / unit_s), emission.duration_s / unit_s
+        box = Rectangle(corner, width_mhz, height, fill=False, edgecolor=colour, linewidth=0.6)
+        below.add_artist(box).set_in_layout(False)
     if all(abs(center_mhz - other) > room_mhz for other in captioned_mhz):
         captioned_mhz.append(center_mhz)
         above.text(

@@ -81,8 +81,8 @@ def gather_sweeps(batches: Iterable[Hops]) -> Iterator[Sweep]:
                     rows, bins = slice(start, end), slice(offsets[start], offsets[end])
                     parts = hops.first_hz[rows], hops.counts[rows], hops.levels_db[bins]
                     pieces.append(Sweep(times[start], hops.dated, widths[start], *parts))
-    except SweepError as error:
-        failure = error  # what came before a bad row is still good
+    except (SweepError, KeyboardInterrupt) as error:
+        failure = error  # what came before a bad row, or Ctrl-C, is still good
     if pieces and held_bins <= MAX_SWEEP_BINS:
         yield _joined(pieces)
     if failure:

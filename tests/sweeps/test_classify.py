@@ -79,6 +79,18 @@ def test_a_bad_row_still_leaves_the_table_and_the_plot_of_what_came_before(tmp_p
     assert imread(tmp_path / "waterfall.png").std() > 0.1
 
 
+def test_ctrl_c_on_a_pipe_keeps_the_sweeps_of_an_unfinished_window(tmp_path):
+    def pipe():
+        yield write_log(tmp_path, 88, STATIONS, sweeps=3).read_bytes()
+        raise KeyboardInterrupt
+
+    blocks = []
+    with pytest.raises(KeyboardInterrupt):
+        for block in cut_psd_blocks(PsdStream("pipe", "0"), read_sweeps(pipe())):
+            blocks += [block]
+    assert [block.sweep_count for block in blocks] == [3]
+
+
 def test_a_station_outside_the_fm_band_is_still_wfm_and_is_flagged(tmp_path):
     log = write_log(tmp_path, 140, [("WFM", 146.5)])
     assert {(r["label"], r["out_of_band"]) for r in named(log)} == {("WFM", True)}
