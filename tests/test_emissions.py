@@ -5,7 +5,6 @@ from bandwatch.blocks import FrameBlock, Stream
 from bandwatch.emissions import frame_emissions
 
 
-@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @pytest.mark.parametrize("level", [1e-30, 0.5, 3e38])
 def test_a_frame_has_its_power_at_any_level(level):
     data = np.full(256, level, np.float32).tobytes()

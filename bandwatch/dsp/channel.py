@@ -16,6 +16,7 @@ MAX_CHANNEL_SAMPLES = 2**15
 _NARROW_CHANNEL_SAMPLES = 3584  # a block can hold many narrow ones, but few that are wide
 _ECHO_SAMPLES = 2**17
 _MIN_BANDWIDTH_BINS = 0.5
+_LEAST_NOISE = 1e-30  # beside a synthetic signal there may be none at all
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def loudest_frames(course: Floats, box: Box, size: int, samples: int) -> slice:
 
 def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth: float) -> Channel:
     """Measure the emission in `box` finely, and resample it. `noise` is the power in one cell."""
+    noise = max(noise, _LEAST_NOISE)
     low, gains = pass_band(view, box)
     size = even_fast_length(len(gains))
     most = MAX_CHANNEL_SAMPLES if box.width > view.bins / 5 else _NARROW_CHANNEL_SAMPLES

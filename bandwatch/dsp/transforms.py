@@ -8,6 +8,7 @@ from bandwatch.arrays import Array, Floats, Samples
 
 SAMPLES_PER_PIXEL = 4  # along the side of an STFT or CT image
 MAX_STFT_WINDOW = 128
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def unit_power(frames: Samples) -> Samples:
@@ -15,7 +16,8 @@ def unit_power(frames: Samples) -> Samples:
     parts = np.ascontiguousarray(frames).view(np.float32)
     # Summed in double precision: the squares of unscaled recordings can leave float32's range.
     rms = np.sqrt(np.einsum("...i,...i", parts, parts, dtype=np.float64) / frames.shape[-1])
-    scaled: Floats = parts / np.where(rms > 1e-37, rms, 1).astype(np.float32)[..., None]
+    divisors = np.where(rms > 1e-37, np.minimum(rms, _LARGEST_FLOAT32), 1)
+    scaled: Floats = parts / divisors.astype(np.float32)[..., None]
     return scaled.view(np.complex64)
 
 
