@@ -11,6 +11,7 @@ from bandwatch.errors import BandwatchError
 
 MIN_RATE_HZ, MAX_RATE_HZ = 100.0, 10e9
 MAX_CENTER_HZ = 1e12
+MAX_UNIX_NS = 9 * 10**18  # in the year 2255; records hold times in 64 bits
 MIN_CORE_SAMPLES, MAX_CORE_SAMPLES = 2**14, 2**19
 MARGINS_PER_CORE = 16
 MAX_BLOCK_SAMPLES = MAX_CORE_SAMPLES + 2 * MAX_CORE_SAMPLES // MARGINS_PER_CORE
@@ -18,6 +19,18 @@ MAX_BLOCK_SAMPLES = MAX_CORE_SAMPLES + 2 * MAX_CORE_SAMPLES // MARGINS_PER_CORE
 
 class BlockError(BandwatchError):
     """A block that can never be processed."""
+
+
+def check_rate(rate_hz: float) -> None:
+    if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+        raise BlockError(
+            f"sample rate {rate_hz:g} S/s is outside {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}"
+        )
+
+
+def check_center(center_hz: float | None) -> None:
+    if center_hz is not None and not 0 <= center_hz <= MAX_CENTER_HZ:
+        raise BlockError(f"centre frequency {center_hz:g} Hz is outside 0 to {MAX_CENTER_HZ:g}")
 
 
 @dataclass(frozen=True)
@@ -56,14 +69,8 @@ class Stream:
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
             raise BlockError(f"sample format {self.format!r} is not one of {', '.join(FORMATS)}")
-        if not MIN_RATE_HZ <= self.rate_hz <= MAX_RATE_HZ:
-            raise BlockError(
-                f"sample rate {self.rate_hz:g} S/s is outside {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g}"
-            )
-        if self.center_hz is not None and not 0 <= self.center_hz <= MAX_CENTER_HZ:
-            raise BlockError(
-                f"centre frequency {self.center_hz:g} Hz is outside 0 to {MAX_CENTER_HZ:g}"
-            )
+        check_rate(self.rate_hz)
+        check_center(self.center_hz)
 
 
 @dataclass(frozen=True)
@@ -83,8 +90,7 @@ class SampleRun:
         if self.first_sample < 0:
             raise BlockError(f"the first sample's index is negative: {self.first_sample}")
         if self.stream.format == "cf32" and not np.isfinite(self.components()).all():
-            at_s = self.first_sample / self.stream.rate_hz
-            raise BlockError(f"the samples near {at_s:.2f} s hold NaN or infinity")
+            raise BlockError(f"the samples near {self.start_s:.2f} s hold NaN or infinity")
 
     @property
     def sample_count(self) -> int:

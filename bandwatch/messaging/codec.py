@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
-from bandwatch.blocks import FrameBlock, IqBlock, Stream
+from bandwatch.blocks import MAX_UNIX_NS, FrameBlock, IqBlock, Stream
 from bandwatch.errors import BandwatchError
 from bandwatch.results import Cut, Emission, Result
 from bandwatch.sweeps.blocks import PsdBlock, PsdStream
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 MAX_BLOCK_BYTES = 5 * 2**20  # the longest cf32 block and its description
 MAX_SENSOR_NAME_LENGTH, MAX_SOURCE_LENGTH, MAX_STREAM_ID_LENGTH = 64, 4096, 128
 MAX_GAIN_DB = 200
-_LAST_NS = 9 * 10**18  # a little inside int64, so that every emission's time fits too
 
 # The cases of `Block.kind`. A message's fields are named after its class's.
 _BLOCK_CLASSES: dict[str, type[Block]] = {"iq": IqBlock, "frames": FrameBlock, "psd": PsdBlock}
@@ -93,7 +92,7 @@ def decode_block(record: bytes) -> Block:
     if isinstance(stream, Stream) and not abs(stream.gain_db or 0) <= MAX_GAIN_DB:
         raise RecordError(f"a gain of {stream.gain_db:g} dB is not within {MAX_GAIN_DB} dB of 0")
     block = _BLOCK_CLASSES[kind](**_values_in(body, stream=stream, **lists))
-    if abs(stream.start_unix_ns or 0) + block.start_s * 1e9 > _LAST_NS:
+    if abs(stream.start_unix_ns or 0) + block.start_s * 1e9 > MAX_UNIX_NS:
         raise RecordError("the block's time is more than 285 years from 1970")
     return block
 

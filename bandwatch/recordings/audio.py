@@ -8,7 +8,7 @@ _MIN_SEGMENTS = 16
 _SEGMENT_SAMPLES = 4096
 
 
-def sounds_like_audio(pairs: Array) -> bool:
+def sounds_like_audio(pairs: Array, is_in_sound_file: bool) -> bool:
     """Whether `pairs` (n, 2) is sound, whose spectrum at -f is tied to that at +f.
 
     So is that of BPSK, AM or FSK tuned exactly to zero. But sound has nothing at 0 Hz, where
@@ -25,8 +25,10 @@ def sounds_like_audio(pairs: Array) -> bool:
     power = (np.abs(spectra) ** 2).mean(axis=0)
     tied = np.abs((spectra * spectra[:, -np.arange(length)]).mean(axis=0))
     envelope = np.abs(segments[np.abs(segments) > np.abs(segments).max() / 10])
-    if tied.sum() > 0.99999 * power.sum() and power[0] < 0.1 * power.sum():
-        return True  # one sound, panned: a receiver would add noise of its own to each channel
+    # A receiver would add noise of its own to each channel. So this is one sound, panned, or else
+    # a synthetic signal, which is seldom saved as sound.
+    if is_in_sound_file and tied.sum() > 0.99999 * power.sum() and power[0] < 0.1 * power.sum():
+        return True
     return bool(
         tied.sum() > 0.6 * power.sum()
         and power[0] < 0.05 * power.max()

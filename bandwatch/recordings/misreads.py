@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bandwatch.arrays import Array
 from bandwatch.recordings.audio import sounds_like_audio
 from bandwatch.recordings.encodings import ENCODINGS, Encoding
 from bandwatch.recordings.errors import RecordingError
@@ -14,7 +15,9 @@ _MIN_PROBE_BYTES, _MAX_PROBE_BYTES = 2**11, 2**18
 _MAX_JUDGED = 3
 
 
-def checked(chunks: Iterator[bytes], encoding: Encoding, may_be_audio: bool) -> Iterator[bytes]:
+def checked(
+    chunks: Iterator[bytes], encoding: Encoding, may_be_audio: bool, is_in_sound_file: bool
+) -> Iterator[bytes]:
     """Pass the chunks on, but judge the first that is not silent before it goes.
 
     Noise on a DC offset never crosses zero, so it hides the wrong signedness until a burst comes:
@@ -24,7 +27,9 @@ def checked(chunks: Iterator[bytes], encoding: Encoding, may_be_audio: bool) -> 
     for chunk in chunks:
         is_due = not judged or (judged < _MAX_JUDGED and _reaches_both_rails(chunk, encoding))
         if is_due and (probe := _probe(chunk)):
-            _check(probe, encoding, may_be_audio and not judged)
+            _check_encoding(probe, encoding)
+            if may_be_audio and not judged:
+                _refuse_audio(encoding.components(probe), is_in_sound_file)
             judged += 1
         yield chunk
 
@@ -36,12 +41,15 @@ def advice(data: bytes) -> str:
     return "if they are IQ, give --format, such as --format cu8"
 
 
-def _check(probe: bytes, encoding: Encoding, may_be_audio: bool) -> None:
+def _check_encoding(probe: bytes, encoding: Encoding) -> None:
     if symptom := find_symptom(probe, encoding):
         better = _first_fit(probe)
         remedy = f"try --format {better.name}" if better else "no other --format fits them either"
         raise RecordingError(f"the samples are not {encoding.name} IQ: {symptom}; {remedy}")
-    if may_be_audio and sounds_like_audio(encoding.components(probe)):
+
+
+def _refuse_audio(pairs: Array, is_in_sound_file: bool) -> None:
+    if sounds_like_audio(pairs, is_in_sound_file):
         raise RecordingError(
             "it is audio, not IQ: its spectrum mirrors itself; if it is IQ, give --center"
         )

@@ -44,11 +44,12 @@ def open_npy(source: Input, options: ReaderOptions) -> Recording:
                 yield rows[first : first + step].astype(encoding.dtype).tobytes()
 
     name = read_name(source.path)
+    rate_hz = options.choose_rate_hz(name.rate_hz, frame_length and NOMINAL_FRAME_RATE_HZ)
     capture = Capture(
         read,
         encoding,
-        options.choose_rate_hz(name.rate_hz, frame_length and NOMINAL_FRAME_RATE_HZ),
-        options.choose_center_hz(name.center_hz),
+        rate_hz,
+        options.choose_center_hz(name.center_hz(rate_hz)),
         row_count * row_samples,
         name.unix_ns,
     )

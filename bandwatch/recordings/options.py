@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bandwatch.blocks import BlockError, check_center, check_rate
 from bandwatch.recordings.encodings import Encoding, parse_encoding
 from bandwatch.recordings.errors import RecordingError
 
@@ -22,10 +23,19 @@ class ReaderOptions:
         rate_hz = self.rate_hz if self.rate_hz is not None else next(filter(None, stated_hz), None)
         if rate_hz is None:
             raise RecordingError("the sample rate is unknown; give --rate, such as --rate 2.4M")
+        try:
+            check_rate(rate_hz)
+        except BlockError as error:
+            raise RecordingError(f"{error}; give the right --rate") from None
         return rate_hz
 
     def choose_center_hz(self, *stated_hz: float | None) -> float | None:
         """Likewise. Recorders write 0 when they do not know the tuning."""
-        if self.center_hz is not None:
-            return self.center_hz
-        return next(filter(None, stated_hz), None)
+        center_hz = (
+            next(filter(None, stated_hz), None) if self.center_hz is None else self.center_hz
+        )
+        try:
+            check_center(center_hz)
+        except BlockError as error:
+            raise RecordingError(f"{error}; give the right --center") from None
+        return center_hz

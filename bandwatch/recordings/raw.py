@@ -33,11 +33,12 @@ def open_raw(source: Input, options: ReaderOptions) -> Recording:
         with source.open() as file:
             yield from read_chunks(file)
 
+    rate_hz = options.choose_rate_hz(name.rate_hz)
     capture = Capture(
         read,
         encoding,
-        options.choose_rate_hz(name.rate_hz),
-        options.choose_center_hz(name.center_hz),
+        rate_hz,
+        options.choose_center_hz(name.center_hz(rate_hz)),
         source.size and source.size // encoding.sample_bytes,
         name.unix_ns,
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bandwatch.blocks import FORMATS, BlockError, FrameBlock, IqBlock, Stream, cut_blocks
+from bandwatch.blocks import FORMATS, FrameBlock, IqBlock, Stream, cut_blocks
 from bandwatch.recordings.encodings import Encoding
 from bandwatch.recordings.errors import RecordingError
 from bandwatch.recordings.inputs import CHUNK_BYTES, regroup
@@ -37,6 +37,7 @@ class Capture:
     sample_count: int | None  # unknown for a pipe
     unix_ns: int | None = None  # the time of its first sample
     first_sample: int = 0
+    is_in_sound_file: bool = False
 
     def stream(self, source: str, stream_id: str) -> Stream:
         start_ns = self.unix_ns and self.unix_ns - round(self.first_sample * 1e9 / self.rate_hz)
@@ -51,14 +52,6 @@ class Recording:
     frame_length: int | None = None  # set when the samples are ready-cut frames
     annotations: Sequence[Annotation] = ()
     provenance: dict[str, Any] = field(default_factory=dict)  # SigMF's author, licence and so on
-
-    def __post_init__(self) -> None:
-        for capture in self.captures:
-            try:
-                capture.stream("", "")
-            except BlockError as error:
-                option = "--rate" if "rate" in str(error) else "--center"
-                raise RecordingError(f"{error}; give the right {option}") from None
 
     @property
     def sample_count(self) -> int | None:
@@ -88,7 +81,7 @@ class Recording:
         stored = regroup(capture.read(), unit_bytes, CHUNK_BYTES)
         if not self.frame_length:
             may_be_audio = capture.center_hz is None and capture.rate_hz <= MAX_AUDIO_RATE_HZ
-            stored = checked(stored, encoding, may_be_audio)
+            stored = checked(stored, encoding, may_be_audio, capture.is_in_sound_file)
         chunks = (encoding.to_block_format(chunk, self.swap_iq) for chunk in stored)
         if not self.frame_length:
             yield from cut_blocks(stream, chunks, capture.first_sample)

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from bandwatch.blocks import MAX_UNIX_NS
 from bandwatch.recordings.encodings import Encoding, find_encoding
 from bandwatch.recordings.errors import RecordingError
 from bandwatch.recordings.inputs import Input, first_pairs, read_chunks
@@ -98,7 +99,7 @@ def _open_one(description: Description, options: ReaderOptions) -> Recording:
             partial(read, run),
             encoding,
             rate_hz,
-            options.choose_center_hz(run.center_hz, name.center_hz),
+            options.choose_center_hz(run.center_hz, name.center_hz(rate_hz)),
             sum(end - start for start, end in run.byte_spans) // stride,
             run.unix_ns,
             run.first_sample,
@@ -182,7 +183,7 @@ def _unix_ns(segment: Fields) -> int | None:
         return None
     since_epoch = time.replace(tzinfo=time.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
     unix_ns = since_epoch // timedelta(microseconds=1) * 1000
-    return unix_ns if 0 < unix_ns < 2**63 else None
+    return unix_ns if 0 < unix_ns < MAX_UNIX_NS else None
 
 
 def _find_runs(

@@ -22,11 +22,14 @@ def find_symptom(probe: bytes, encoding: Encoding) -> str | None:
             return "their sizes are absurd"
         if _are_float_halves(values):
             return _HALVES
-        return _REAL_ONLY if _are_real(values) else None
+        return _REAL_ONLY if values[:, 1].any() and _are_real(values) else None
     if _are_floats(probe, 4) or _are_floats(probe, 8):
         return "they are floating-point numbers"
     bits = 8 * values.itemsize
     signed = values.astype(np.int64) - (encoding.kind == "u") * (1 << (bits - 1))
+    # Synthetic BPSK, AM or OOK at 0 Hz has a Q of zero, which if unsigned lies between two steps.
+    if not signed[:, 1].any() or (encoding.kind == "u" and (signed[:, 1] == -1).all()):
+        return None
     if _are_real(signed):
         return _REAL_ONLY
     if _are_small_halves(signed, bits) or _are_large_halves(signed, bits) or _are_tied(signed):
@@ -73,8 +76,10 @@ def _are_floats(probe: bytes, width: int) -> bool:
             return False
     # Then their neighbours vary as much as they do, which a mantissa and an exponent do not.
     words = floats[floats != 0].view("<i2").reshape(-1, width // 2)[:, -2:]
-    lower, upper = np.abs(words.astype(np.float32)).std(axis=0)
-    return not upper / 1.25 < lower < upper * 1.25
+    lower, upper = np.abs(words.astype(np.float32)).T
+    if np.array_equal(lower, upper):  # as in noiseless QPSK, where neither varies
+        return False
+    return not upper.std() / 1.25 < lower.std() < upper.std() * 1.25
 
 
 def _are_real(values: Array) -> bool:
@@ -128,7 +133,8 @@ def _are_two_numbers(signed: Array, bits: int) -> bool:
     busy_low = low[1:][np.abs(np.diff(high)) > 1]
     if len(busy_low) < 256 or _is_uniform(busy_low, half, tolerance=0.15):
         return False
-    if len(np.unique(column)) <= 2 * len(np.unique(high)):
+    distinct = np.unique(column)  # a noiseless signal comes back to a few of them again and again
+    if len(distinct) <= 2 * len(np.unique(high)) or _is_uniform(distinct, half, tolerance=0.15):
         return False
     # Histograms are sorted, and spreads circular, so that DC makes no difference.
     low_counts, high_counts = (

@@ -72,13 +72,15 @@ def open_wav(source: Input, options: ReaderOptions) -> Recording:
             yield from first_pairs(chunks, encoding.sample_bytes, channel_count // 2)
 
     center_hz, unix_ns = _read_auxi(header.chunks.get(b"auxi", b""))
+    rate_hz = options.choose_rate_hz(rate_hz, name.rate_hz)
     capture = Capture(
         read,
         encoding,
-        options.choose_rate_hz(rate_hz, name.rate_hz),
-        options.choose_center_hz(center_hz, name.center_hz),
+        rate_hz,
+        options.choose_center_hz(center_hz, name.center_hz(rate_hz)),
         byte_count and byte_count // (encoding.sample_bytes * channel_count // 2),
         name.unix_ns or unix_ns,
+        is_in_sound_file=True,
     )
     return Recording([capture], options.swap_iq)
 
@@ -108,7 +110,7 @@ def _take_chunk(file: IO[bytes], header: _Header, chunk_id: bytes, size: int) ->
 
 def _read_format(header: _Header, options: ReaderOptions) -> tuple[Encoding, int, float]:
     body = header.chunks.get(b"fmt ", b"")
-    tag, channel_count, rate_hz, _, _, bits = struct.unpack_from("<HHIIHH", body)
+    tag, channel_count, rate_hz, _, frame_bytes, bits = struct.unpack_from("<HHIIHH", body)
     if tag == _EXTENSIBLE:
         (tag,) = struct.unpack_from("<H", body, 24)
     if channel_count == 0 or channel_count % 2:
@@ -116,6 +118,8 @@ def _read_format(header: _Header, options: ReaderOptions) -> tuple[Encoding, int
             f"it is audio, not IQ: it has {channel_count} channel{'s' * (channel_count != 1)}, "
             "and IQ comes in pairs; record the baseband instead"
         )
+    if bits == 24 and frame_bytes == 4 * channel_count:  # each value is padded to four bytes
+        bits = 32
     encoding = options.encoding or ENCODINGS.get(_ENCODINGS.get((tag, -(-bits // 8) * 8), ""))
     if encoding is None:
         raise RecordingError(f"it is coded audio (WAV format {tag}, {bits} bits), not IQ")
@@ -178,7 +182,7 @@ def _read_auxi(body: bytes) -> tuple[float | None, int | None]:
     text = body.replace(b"\0", b"")  # the XML may be UTF-16
     if b"<Definition" in text or b"<?xml" in text:
         center = re.search(rb'RadioCenterFreq="(\d{1,12})[."]', text)
-        seconds = re.search(rb'UTCSeconds="(\d{1,10})[."]', text)
+        seconds = re.search(rb'UTCSeconds="([1-8]?\d{1,9})[."]', text)
         return float(center[1]) if center else None, int(seconds[1]) * 10**9 if seconds else None
     # The binary form's time is UTC from some recorders and local from others, so it is not used.
     return float(int.from_bytes(body[32:36], "little")), None

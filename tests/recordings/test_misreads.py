@@ -64,6 +64,33 @@ def test_true_samples_are_never_refused(tmp_path, name):
         assert len(read_all(path, format=form, rate_hz=48_000)) == len(samples)
 
 
+def shaped(symbols):
+    pulse = np.sinc(np.arange(-32, 33) / 8) * np.hanning(65)
+    return np.convolve(symbols * (TIME % 8 == 0), pulse, "same")
+
+
+QPSK = keying(8) + 1j * keying(8)[::-1]
+SYNTHETIC = {
+    "tone": np.exp(0.2j * np.pi * TIME),
+    "square bpsk": keying(8) + 0j,
+    "bpsk at one sample a symbol": 0.5 * keying(1) + 0j,
+    "shaped bpsk": 0.5 * shaped(keying(8)) + 0j,
+    "ook": (keying(100) > 0) + 0j,
+    "am": 0.5 + 0.2 * np.sin(TIME / 20) + 0j,
+    "qpsk": 0.5 * QPSK,
+    "shaped qpsk": 0.5 * shaped(QPSK),
+    "fsk": np.exp(0.04j * np.pi * keying(50).cumsum()),
+    "chirp": 0.5 * np.exp(1j * np.pi * (TIME % 1024) * (TIME % 1024 / 2048 - 0.5)),
+}
+
+
+@pytest.mark.parametrize("name", SYNTHETIC)
+def test_noiseless_signals_are_never_refused(tmp_path, name):
+    for form in DTYPES:
+        path = save(tmp_path, SYNTHETIC[name], form)
+        assert len(read_all(path, format=form, rate_hz=32_000)) == len(TIME)
+
+
 def processed(samples):
     yield from (samples * 1000, samples / 1000, resample_poly(samples, 3, 2))
     yield samples * np.exp(0.7j * np.arange(len(samples)))
@@ -111,7 +138,7 @@ def test_the_wrong_signedness_cannot_hide(tmp_path, samples):
 @pytest.mark.parametrize("form", COMMON)
 def test_real_and_random_data_are_refused(tmp_path, form):
     real = carrier(0.5).real + noise(0.02).real
-    for samples in (real + 0j, real * (1 + 1j)):
+    for samples in (real * 1j, real * (1 + 1j)):
         with pytest.raises(BandwatchError, match="real"):
             read_all(save(tmp_path, samples, form), format=form, rate_hz=RATE_HZ)
     (tmp_path / "random").write_bytes(np.random.default_rng(0).bytes(100_000))
@@ -133,7 +160,7 @@ def sound(seed):
     ids=["panned", "stereo", "tones"],
 )
 def test_stereo_sound_is_refused_unless_it_is_said_to_be_radio(tmp_path, channels):
-    soundfile.write(path := tmp_path / "song.wav", np.stack(channels, axis=1), 44_100)
+    soundfile.write(path := tmp_path / "song_44.1kHz.wav", np.stack(channels, axis=1), 44_100)
     with pytest.raises(BandwatchError, match=r"audio, not IQ.*--center"):
         read_all(path)
     assert len(read_all(path, center_hz=7e6)) == len(channels[0])

@@ -1,4 +1,5 @@
 import io
+import struct
 import sys
 import tracemalloc
 
@@ -122,6 +123,19 @@ def test_a_wav_length_that_wrapped_past_4_gib_is_repaired(tmp_path):
         file.seek(length, io.SEEK_CUR)  # sparse
         file.write(chunk(b"LIST", bytes(400)))
     assert open_recording(path).sample_count == length // 4
+
+
+def test_24_bit_values_padded_to_four_bytes(tmp_path):
+    form = chunk(b"fmt ", struct.pack("<HHIIHH", 1, 2, RATE_HZ, 8 * RATE_HZ, 8, 24))
+    data = chunk(b"data", bytes(stored(SIGNAL, "<i4")))
+    (path := tmp_path / "padded.wav").write_bytes(b"RIFF\0\0\0\0WAVE" + form + data)
+    assert np.array_equal(read_all(path), SIGNAL)
+
+
+def test_a_rate_of_zero_is_refused_for_every_format(every_format):
+    for path in every_format:
+        with pytest.raises(BandwatchError, match=r"outside .* --rate"):
+            open_recording(path, ReaderOptions(rate_hz=0))
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path):
