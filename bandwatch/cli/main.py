@@ -1,21 +1,24 @@
 """The `bandwatch` entry point."""
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
+import warnings
 
 import typer
 
 from bandwatch.cli import commands
 from bandwatch.errors import BandwatchError
+from bandwatch.output.text import printable
 
 _EXTRA_OF_MODULE = {"torch": "train", "h5py": "train", "onnxscript": "train"}
 
 
 def report(problem: object) -> None:
     """Tell the user, in one line on standard error, what went wrong."""
-    print(f"bandwatch: {problem}", file=sys.stderr)
+    print(f"bandwatch: {printable(str(problem))}", file=sys.stderr)
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
@@ -31,11 +34,17 @@ def build_app(arguments: list[str]) -> typer.Typer:
 def main() -> None:
     # Our matrices are small: BLAS threads only spin. This must precede NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A file's name may have letters that the output's encoding, or a plot's font, lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.filterwarnings("ignore", "Glyph .* missing from font")
     try:
         build_app(sys.argv[1:])()
     except (BandwatchError, OSError) as error:
         report(error)
         sys.exit(1)
+    except KeyboardInterrupt:  # while the command loads; once it runs, Typer does the same
+        sys.exit(130)
     except ModuleNotFoundError as error:
         extra = _EXTRA_OF_MODULE.get(error.name or "", "server")
         report(f"{error.name} is not installed; install Bandwatch with its [{extra}] extra")

@@ -1,3 +1,4 @@
+import io
 import json
 import socket
 import subprocess
@@ -120,6 +121,7 @@ def test_what_was_found_before_a_fault_is_still_shown(classify):
         (["--rate", "0"], "outside"),
         (["--format", "mp3"], "--format 'mp3' is not one of cu8"),
         (["--model", "nothing"], "nothing is neither"),
+        (["--model", "no\nthing\x1b"], r"no\nthing\x1b is neither"),
         (["--plot", GOOD], "exists already"),
         (["--sigmf", GOOD], "exists already"),
         ([GOOD, "--plot", "one.png"], "takes a folder"),
@@ -129,6 +131,22 @@ def test_a_bad_option_gets_one_line(classify, arguments, words):
     status, out, (error,) = classify(GOOD, *arguments)
     assert (status, out) == (1, "")
     assert words in error
+
+
+def test_an_interrupt_while_the_command_loads_is_quiet(classify, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("bandwatch.cli.main.build_app", interrupt)
+    assert classify(GOOD) == (130, "", [])
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_name_in_any_script_is_shown_and_plotted(classify, monkeypatch):
+    Path(GOOD).rename("録_250k.cs8")
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert classify("録_250k.cs8", "--plot", "plot.png").status == 0
+    assert out.buffer.getvalue().startswith(rb"\u9332_250k.cs8")
 
 
 def test_an_unreachable_server_gets_one_line_however_many_files(classify):

@@ -20,7 +20,6 @@ from bandwatch.cli.options import (
 from bandwatch.errors import BandwatchError
 from bandwatch.output.report import STREAM_ID, Block, Classifier, Outputs, report_on
 from bandwatch.output.targets import PLOT_SUFFIXES, SIGMF_SUFFIXES, plan_targets
-from bandwatch.output.text import printable
 from bandwatch.recordings import ReaderOptions
 from bandwatch.recordings.inputs import Input
 from bandwatch.recordings.opening import read_recording
@@ -97,7 +96,7 @@ def classify(
         except (BandwatchError, OSError) as error:
             if isinstance(error, (BrokenPipeError, *fatal_errors)):
                 raise
-            report(printable(f"{name}: {_cause(error, name)}"))
+            report(f"{name}: {_cause(error, name)}")
             has_failed = True
     if has_failed:
         raise typer.Exit(1)
