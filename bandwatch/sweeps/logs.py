@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from bandwatch.recordings.inputs import is_text
 from bandwatch.sweeps.sweep import Sweep, SweepError, gather_sweeps
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -17,16 +18,14 @@ _FFTW_ROW = re.compile(rb"[ \t]*\d[\d.]{2,}(?:e\+?\d+)?[ \t]+[\w.#()+-]+\s*$|# A
 _NOT_A_LOG = "not a log of rtl_power, hackrf_sweep, soapy_power or rtl_power_fftw"
 
 
-def is_text(head: bytes) -> bool:
+def holds_text(head: bytes) -> bool:
     """Whether the first bytes of a file or a pipe, gzipped or not, are text rather than samples."""
     if head.startswith(GZIP_MAGIC):
         try:
             head = next(_unzipped([head]), b"")
         except SweepError:
             return False
-    text = head[:4096].decode(errors="replace")
-    has_words = any(letter in text for letter in ", \t;")
-    return has_words and "".join(text.split()).isprintable() and text.count("\ufffd") < 16
+    return is_text(head[:4096])
 
 
 def read_sweeps(chunks: Iterable[bytes]) -> Iterator[Sweep]:
