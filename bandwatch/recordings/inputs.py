@@ -94,12 +94,3 @@ def first_pairs(chunks: Iterator[bytes], sample_bytes: int, pair_count: int) -> 
         return chunks
     whole = regroup(chunks, sample_bytes * pair_count, 0)
     return (np.frombuffer(chunk, f"V{sample_bytes}")[::pair_count].tobytes() for chunk in whole)
-
-
-def is_text(head: bytes) -> bool:
-    """Quiet cu8 may be all `z{|}~`, so text must also have words, lines or columns."""
-    text = head.decode(errors="replace")
-    letters = [letter for letter in text if letter.isprintable() and letter != "\ufffd"]
-    breaks = sum(map(text.count, "\t\r\n"))
-    is_readable = len(letters) + breaks >= 0.97 * len(text) and len(letters) > 0.3 * len(text)
-    return is_readable and any(separator in text for separator in " \n\t,;")

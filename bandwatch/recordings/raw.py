@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bandwatch.recordings.encodings import ENCODINGS, Encoding
 from bandwatch.recordings.errors import RecordingError
-from bandwatch.recordings.inputs import CHUNK_BYTES, Input, is_text, read_chunks
+from bandwatch.recordings.inputs import CHUNK_BYTES, Input, read_chunks
 from bandwatch.recordings.misreads import advice
 from bandwatch.recordings.names import read_name
 from bandwatch.recordings.options import ReaderOptions
@@ -61,5 +61,14 @@ def _refuse_other_files(head: bytes) -> None:
     for signatures, description in _FOREIGN_SIGNATURES.items():
         if head.startswith(signatures):
             raise RecordingError(f"it is {description}")
-    if is_text(head):
+    if _is_text(head):
         raise RecordingError("it is text, not IQ samples")
+
+
+def _is_text(head: bytes) -> bool:
+    """Quiet cu8 may be all `z{|}~`, so text must also have words, lines or columns."""
+    text = head.decode(errors="replace")
+    letters = [letter for letter in text if letter.isprintable() and letter != "\ufffd"]
+    breaks = sum(map(text.count, "\t\r\n"))
+    is_readable = len(letters) + breaks >= 0.97 * len(text) and len(letters) > 0.3 * len(text)
+    return is_readable and any(separator in text for separator in " \n,")

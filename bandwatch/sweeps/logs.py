@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from bandwatch.recordings.inputs import is_text
 from bandwatch.sweeps.sweep import Sweep, SweepError, gather_sweeps
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -18,14 +17,16 @@ _FFTW_ROW = re.compile(rb"[ \t]*\d[\d.]{2,}(?:e\+?\d+)?[ \t]+[\w.#()+-]+\s*$|# A
 _NOT_A_LOG = "not a log of rtl_power, hackrf_sweep, soapy_power or rtl_power_fftw"
 
 
-def holds_text(head: bytes) -> bool:
+def is_text(head: bytes) -> bool:
     """Whether the first bytes of a file or a pipe, gzipped or not, are text rather than samples."""
     if head.startswith(GZIP_MAGIC):
         try:
             head = next(_unzipped([head]), b"")
         except SweepError:
             return False
-    return is_text(head[:4096])
+    text = head[:4096].decode(errors="replace")
+    has_words = any(letter in text for letter in ", \t;")
+    return has_words and "".join(text.split()).isprintable() and text.count("\ufffd") < 16
 
 
 def read_sweeps(chunks: Iterable[bytes]) -> Iterator[Sweep]:

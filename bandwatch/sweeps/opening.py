@@ -6,14 +6,14 @@ from bandwatch.recordings import ReaderOptions
 from bandwatch.recordings.inputs import Input
 from bandwatch.recordings.sigmf import is_sigmf
 from bandwatch.sweeps.blocks import PsdBlock, PsdStream
-from bandwatch.sweeps.logs import holds_text, read_sweeps
+from bandwatch.sweeps.logs import is_text, read_sweeps
 
 _CHUNK_BYTES = 2**20
 
 
 def is_sweep_log(source: Input, options: ReaderOptions) -> bool:
     """Any text counts, so that a CSV of something else is refused rather than read as samples."""
-    return not options.format and holds_text(source.head) and not is_sigmf(source)
+    return not options.format and is_text(source.head) and not is_sigmf(source)
 
 
 def log_blocks(source: Input, stream: PsdStream) -> Iterator[PsdBlock]:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bandwatch.sweeps.blocks import PsdStream
 from bandwatch.sweeps.cutting import cut_psd_blocks
-from bandwatch.sweeps.logs import holds_text, read_sweeps
+from bandwatch.sweeps.logs import is_text, read_sweeps
 from bandwatch.sweeps.sweep import SweepError
 
 LOW_HZ, BIN_HZ, HOP_BINS, HOPS = 100_000_000, 250_000, 4, 3
@@ -189,5 +189,5 @@ def test_another_csv_is_refused_by_its_first_line():
 def test_samples_are_not_taken_for_text():
     noise = np.random.default_rng(0).normal(size=4096)
     for samples in (127.5 + noise).astype("u1"), (9 * noise).astype("i1"), noise.astype("f4"):
-        assert not holds_text(samples.tobytes())
-    assert holds_text(CLEAN.encode()) and holds_text(gzip.compress(CLEAN.encode()))
+        assert not is_text(samples.tobytes())
+    assert is_text(CLEAN.encode()) and is_text(gzip.compress(CLEAN.encode()))
