@@ -12,7 +12,7 @@ from bandwatch.training.dataset import thinned
 from bandwatch.training.feed import Feed
 
 MAX_EXAMPLES = 20_000
-FAMILIAR_SHARE = 0.95  # of validation signals, weak ones too, that lie within the novelty limit
+FAMILIAR_SHARE = 0.995  # of validation signals, weak ones too, that lie within the novelty limit
 
 
 def fit_temperature(logits: Tensor, targets: Tensor) -> float:
