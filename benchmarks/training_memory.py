@@ -14,6 +14,8 @@ import h5py
 import numpy as np
 
 CLASSES, SNRS_DB = 24, (0, 10)
+# Each thread has a heap of its own, which makes the peak vary from run to run.
+_STEADY = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
 # A child's peak starts at the size of the process that forked it, so a small one does the forking.
 _MEASURE = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
@@ -44,7 +46,7 @@ def peak_megabytes(folder: Path, rows_per_group: int) -> Megabytes:
     train = [sys.executable, "-m", "bandwatch", "train", "--arch", "compact", "--epochs", "1"]
     train += ["--batch-size", "32", "--data", str(path), "--out", str(path.with_suffix(""))]
     printed = subprocess.check_output(
-        [sys.executable, "-c", _MEASURE, *train], env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        [sys.executable, "-c", _MEASURE, *train], env=os.environ | _STEADY
     )
     unit_bytes = 1 if sys.platform == "darwin" else 1024
     return Megabytes(path.stat().st_size / 1e6, int(printed.split()[-1]) * unit_bytes / 1e6)

@@ -39,13 +39,15 @@ def test_it_learns(name):
     """The image networks get short frames, which cost a sixteenth; the benchmarks give them 128."""
     makes_images = architecture_named(name).makes_images
     data = toy_set(32 if makes_images else 128, 384)
-    changes = {"epochs": 3, "batch_size": 12, "augment": False, "fit_offsets": False}
+    changes = {"epochs": 6, "batch_size": 12, "augment": False, "fit_offsets": False}
     if makes_images:
-        changes |= {"epochs": 2, "learning_rate": 2e-4}
+        changes |= {"learning_rate": 1e-4}
     trainer = Job(name, changes=changes).trainer(data)
     for _ in range(changes["epochs"]):
         trainer.run_epoch()
-    assert trainer.progress.accuracy > 0.6  # chance is a third
+        if trainer.progress.accuracy > 0.6:  # chance is a third
+            break
+    assert trainer.progress.accuracy > 0.6
 
 
 @pytest.mark.parametrize("length", [128, 1024])

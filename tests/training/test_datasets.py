@@ -1,5 +1,6 @@
 import os
 import pickle
+import tracemalloc
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,7 +21,8 @@ from bandwatch.training.datasets.emissions import save_emissions, simulate
 from bandwatch.training.datasets.families import family_of
 from bandwatch.training.datasets.ready_cut import split_in_blocks
 from bandwatch.training.datasets.selection import with_named_classes, without_family
-from benchmarks.training_memory import peak_megabytes, write_2018_layout
+from bandwatch.training.job import Job
+from benchmarks.training_memory import write_2018_layout
 
 
 def opened(path):
@@ -163,10 +165,18 @@ def test_radioml_2018_of_the_wrong_shape_is_refused(tmp_path):
         opened(tmp_path / "set.h5")
 
 
-def test_training_on_ten_times_the_file_takes_no_more_memory(tmp_path):
-    small, large = (peak_megabytes(tmp_path, rows_per_group) for rows_per_group in (16, 160))
-    assert large.file - small.file > 50
-    assert large.memory - small.memory < 15
+def test_training_on_ten_times_the_file_holds_no_more_of_it(tmp_path):
+    """Arrays are traced, since a process's peak varies by more than these files' size."""
+    peaks, sizes = [], []
+    for rows_per_group in (8, 8, 80):  # the first run also imports
+        path = tmp_path / f"{len(peaks)}.hdf5"
+        write_2018_layout(path, rows_per_group)
+        tracemalloc.start()
+        Job("compact", changes={"epochs": 1, "batch_size": 32}).trainer(opened(path)).run_epoch()
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        sizes.append(path.stat().st_size)
+    assert peaks[2] - peaks[1] < (sizes[2] - sizes[1]) / 4
 
 
 def write_rf1024(folder, parts):
