@@ -168,7 +168,7 @@ def test_radioml_2018_of_the_wrong_shape_is_refused(tmp_path):
 def test_training_on_ten_times_the_file_holds_no_more_of_it(tmp_path):
     """Arrays are traced, since a process's peak varies by more than these files' size."""
     peaks, sizes = [], []
-    for rows_per_group in (8, 8, 80):  # the first run also imports
+    for rows_per_group in (16, 16, 160):  # the first run also imports
         path = tmp_path / f"{len(peaks)}.hdf5"
         write_2018_layout(path, rows_per_group)
         tracemalloc.start()
