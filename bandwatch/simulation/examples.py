@@ -1,6 +1,5 @@
 """Training examples: what the front end makes of simulated scenes, its errors included."""
 
-from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -40,7 +39,8 @@ def as_block(scene: Scene) -> IqBlock:
     return IqBlock(stream, 0, scene.samples.tobytes(), 0, len(scene.samples))
 
 
-def _training_scene(rng: Generator, labels: Sequence[str]) -> Scene:
+def _training_scene(rng: Generator) -> Scene:
+    labels = list(FAMILY_OF)
     sample_count = rng.choice(list(_SCENE_SAMPLES), p=list(_SCENE_SAMPLES.values()))
     snr_range_db = (2, 28) if chance(rng, 0.6) else (20, 50)
     at_bad_site = chance(rng, 0.35)
@@ -60,15 +60,13 @@ def _training_scene(rng: Generator, labels: Sequence[str]) -> Scene:
     return scene
 
 
-def _batch(
-    framing: Framing, labels: Sequence[str], seed: int, count: int, first: int
-) -> list[Array]:
+def _batch(framing: Framing, seed: int, count: int, first: int) -> list[Array]:
     """The columns of examples `first` to `first + _BATCH_EXAMPLES` of `count`."""
     rng = np.random.default_rng([seed, first])
     wanted = min(_BATCH_EXAMPLES, count - first)
     rows: list[tuple[Samples, Floats, str, np.float32, int]] = []
     while len(rows) < wanted:
-        scene, number = _training_scene(rng, labels), first + len(rows)
+        scene, number = _training_scene(rng), first + len(rows)
         for emission, channel in find_emissions(as_block(scene), framing.samples_per_bandwidth):
             if label := sender_of(emission, scene.truths):
                 frames = cut_frames(channel.samples, framing)
@@ -77,11 +75,9 @@ def _batch(
     return [np.array(column) for column in zip(*rows[:wanted], strict=True)]
 
 
-def simulate_examples(
-    count: int, framing: Framing, seed: int, labels: Sequence[str] | None = None, workers: int = 1
-) -> Examples:
+def simulate_examples(count: int, framing: Framing, seed: int, workers: int = 1) -> Examples:
     """The same seed gives the same examples, whatever the number of workers."""
-    make = partial(_batch, framing, tuple(labels or FAMILY_OF), seed, count)
+    make = partial(_batch, framing, seed, count)
     firsts = range(0, count, _BATCH_EXAMPLES)
     if workers == 1:
         batches = list(map(make, firsts))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bandwatch.arrays import Array
-from bandwatch.sweeps.simulation.transmitters import log_uniform
+from bandwatch.simulation.shaping import log_uniform
 from bandwatch.sweeps.sweep import Sweep
 
 OVERSAMPLING = 4  # points of air to a bin

@@ -7,8 +7,9 @@ from numpy.random import Generator
 
 from bandwatch.arrays import Array
 from bandwatch.results import UNKNOWN
+from bandwatch.simulation.shaping import log_uniform
 from bandwatch.sweeps.simulation.receiver import OVERSAMPLING, Receiver, random_receiver
-from bandwatch.sweeps.simulation.transmitters import TRANSMITTERS, Transmitter, log_uniform
+from bandwatch.sweeps.simulation.transmitters import TRANSMITTERS, Transmitter
 from bandwatch.sweeps.sweep import Sweep
 
 MIN_BIN_HZ, MAX_BIN_HZ = 1e3, 2.2e6

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from bandwatch.arrays import Array
 from bandwatch.results import UNKNOWN
+from bandwatch.simulation.shaping import log_uniform
 
 Shape = Callable[[Array], Array]  # offsets from the centre in Hz (n,) -> power (n,) or (states, n)
 
@@ -32,10 +33,6 @@ class Transmitter:
     echo_s: float = 2e-6  # the longest echo that it meets
     is_flat: bool = False  # its edges are cliffs, so only a band that fits them is it
     loudest_db: float = 60.0  # over the noise
-
-
-def log_uniform(rng: Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def _box(offsets_hz: Array, width_hz: float, shoulder_db: float) -> Array:
