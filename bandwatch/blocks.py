@@ -1,6 +1,7 @@
 """Blocks: the pieces, each able to stand alone, into which a stream of samples is cut."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -156,23 +157,36 @@ def cut_blocks(stream: Stream, chunks: Iterable[bytes], first_sample: int = 0) -
     width = FORMATS[stream.format].sample_bytes
     core = core_samples_for(stream.rate_hz)
     margin = core // MARGINS_PER_CORE
-    held = bytearray()
-    before = 0  # samples in `held` that precede the next core
+    held: deque[bytes] = deque()
+    held_from = held_to = 0  # in bytes of the stream
+    done = 0  # samples that earlier cores covered
 
-    def next_block(end: int) -> IqBlock:
-        length = min(core, end - before)
+    def next_block() -> IqBlock:
+        end = held_to // width
+        length = min(core, end - done)
         # A short last core borrows a longer lead, so that it is judged in as much context.
-        lead = min(before, max(margin, core - length))
-        with memoryview(held) as view:
-            data = bytes(view[(before - lead) * width : min(end, before + core + margin) * width])
-        return IqBlock(stream, first_sample, data, lead, length)
+        lead = min(done, max(margin, core - length))
+        span = (done - lead) * width, min(end, done + core + margin) * width
+        data = _joined(held, *(place - held_from for place in span))
+        return IqBlock(stream, first_sample + done, data, lead, length)
 
     for chunk in chunks:
-        held += chunk
-        while len(held) // width >= before + core + margin:
-            yield next_block(len(held) // width)
-            del held[: before * width]
-            before, first_sample = core, first_sample + core
-    while len(held) // width > before:
-        yield next_block(len(held) // width)
-        before, first_sample = before + core, first_sample + core
+        held.append(chunk)
+        held_to += len(chunk)
+        while held_to // width >= done + core + margin:
+            yield next_block()
+            while held_from + len(held[0]) <= done * width:
+                held_from += len(held.popleft())
+            done += core
+    while held_to // width > done:
+        yield next_block()
+        done += core
+
+
+def _joined(chunks: Iterable[bytes], start: int, stop: int) -> bytes:
+    """`b"".join(chunks)[start:stop]`, in one copy."""
+    parts = []
+    for chunk in chunks:
+        parts.append(memoryview(chunk)[max(start, 0) : max(stop, 0)])
+        start, stop = start - len(chunk), stop - len(chunk)
+    return b"".join(parts)

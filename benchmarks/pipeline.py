@@ -30,7 +30,8 @@ from bandwatch.v1 import services_pb2 as api
 
 MAX_SERVICE_MB = 400
 MAX_LAG_GROWTH_S = 0.25
-IDLE_S = 10
+IDLE_S = 30
+SURVEY_S = 3  # each asks the broker some thirty questions
 
 
 def follow(config, arrivals):
@@ -69,7 +70,7 @@ def run(stack, dongles, seconds):
     ]
     before = cpu_s(processes) | {"sensors": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])}
     while any(sensor.poll() is None for sensor in sensors):
-        time.sleep(1)
+        time.sleep(SURVEY_S)
         waiting.append(
             sum(topic.waiting for topic in service_status(stack.config, "ingest").topics)
         )

@@ -27,7 +27,7 @@ _COMB_TEETH, _CALM_ROWS = 6, 12
 _PREFIX_SHARE = 1 / 8  # of a typical OFDM symbol
 
 
-def signal_share(samples: Samples, filled: float) -> float:
+def signal_share(samples: Samples, filled: float, is_clipped: bool = False) -> float:
     """Roughly the share of the power that is not thermal noise, whose band is `filled` this far.
 
     Noise is as loud at one moment as the next, has a kurtosis of 2 and never repeats itself.
@@ -43,7 +43,8 @@ def signal_share(samples: Samples, filled: float) -> float:
     quiet = order_statistic(levels, 0.25) / (1 - 0.7 / np.sqrt(_MOMENT_SAMPLES))
     pulsed = 1 - quiet / levels.mean() - 0.6 / np.sqrt(len(levels))
     steadiness = 2 - kurtosis(power) - 12 / np.sqrt(len(samples))
-    steady = np.sqrt(steadiness) if steadiness > 0.2 else 0
+    # Clipping steadies noise too.
+    steady = np.sqrt(steadiness) if steadiness > (0.45 if is_clipped else 0.2) else 0
     echo = find_echo(samples)
     repeated = min(echo.strength / _PREFIX_SHARE, 0.8) if echo.significance > SIGNIFICANT else 0
     return float(max(pulsed, steady, repeated))
@@ -100,6 +101,9 @@ class _Search:
         box = replace(self._whole, start=start, stop=stop)
         if not self._leaves_enough(box) or any(_spans(other, box) for other in self._found):
             return None
+        course = self._view.course(self._whole)
+        if self._view.is_clipped and course[box.rows].mean() < order_statistic(course, 0.6):
+            return None  # the true floor, which shows while no loud signal squashes it
         share, energy = _beside(self._view, box, self._over(box))
         if self._wide_over(box) or 1 < start < stop < self._rows - 1:
             share = 1 - 1 / float(self._floor.rise[box.rows].mean())  # noise does not come and go
@@ -179,4 +183,5 @@ def _beside(view: Spectrogram, box: Box, others: list[Box]) -> tuple[float, floa
     if frames.stop - frames.start < 2 or not spectrum.any():
         return 0, float(spectrum.sum())
     filled = spectrum.sum() ** 2 / (spectrum @ spectrum + 1e-300) / size
-    return signal_share(synthesise(view, frames, low, gains, size), filled), float(spectrum.sum())
+    samples = synthesise(view, frames, low, gains, size)
+    return signal_share(samples, filled, view.is_clipped), float(spectrum.sum())

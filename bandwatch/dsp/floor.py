@@ -6,7 +6,7 @@ import numpy as np
 
 from bandwatch.arrays import Array, Floats
 from bandwatch.dsp.sliding import sliding_extremes, sliding_means, wrapped
-from bandwatch.dsp.spectra import order_statistic
+from bandwatch.dsp.spectra import column_sums, order_statistic, row_sums
 from bandwatch.dsp.spectrogram import Spectrogram
 from bandwatch.dsp.spurs import spur_lines
 
@@ -34,8 +34,9 @@ def estimate_floor(view: Spectrogram) -> Floor:
     length = -(-rows // _STRETCHES)
     in_stretches = power[: rows // length * length].reshape(-1, length, bins)
     stretches = np.full(length, 1 / length, np.float32) @ in_stretches
-    totals = stretches.sum(axis=1)
-    heard = stretches[totals >= totals.max() * DYNAMIC_RANGE]  # some recorders store pauses as 0
+    totals = row_sums(stretches)
+    is_heard = totals >= totals.max() * DYNAMIC_RANGE  # some recorders store pauses as 0
+    heard, totals = stretches[is_heard], totals[is_heard]
     ordered = np.sort(heard.T.copy()).T
     steady = ordered[3 * (len(heard) - 1) // 10] + np.float32(
         DYNAMIC_RANGE * stretches.max() + 1e-30
@@ -52,15 +53,18 @@ def estimate_floor(view: Spectrogram) -> Floor:
     if has_stop_band:  # what leaks into it is no signal
         spectrum = np.maximum(spectrum, top / 1000)
     # A spur can be blotted out for a while by a loud signal, but it does not come and go.
-    at_ends = np.maximum(power[:_END_ROWS].mean(axis=0), power[-_END_ROWS:].mean(axis=0))
-    calm = heard[heard.sum(axis=1) < 2 * heard.sum(axis=1).min()]
+    at_ends = np.maximum(
+        *(column_sums(end) / len(end) for end in (power[:_END_ROWS], power[-_END_ROWS:]))
+    )
+    calm = heard[totals < 2 * totals.min()]
     is_steady = (steady > 1.5 * spectrum) & (
         np.minimum(at_ends, 1.3 * calm.min(axis=0)) > 0.45 * steady
     )
     lines = spur_lines(view, steady, spectrum, is_steady)
     step = max(bins // 256, 1)
     is_passed = spectrum[::step] > order_statistic(spectrum, 0.5) / 10
-    relative = (power[:, ::step] / spectrum[::step])[:, is_passed]
+    passed = step * np.flatnonzero(is_passed)
+    relative = power.take(passed, axis=1) / spectrum[passed]
     rise = order_statistic(relative, _ROW_SHARE) / np.float32(_ROW_QUANTILE_OF_NOISE)
     return Floor(spectrum, lines, is_steady, ordered[0], has_stop_band, np.maximum(rise, 1))
 

@@ -67,7 +67,7 @@ class Piece:
             else:
                 fine, ratio = self.envelope(first, count, self.size), self.size // size
                 centred = np.concatenate([fine[: ratio // 2], fine[: -ratio // 2]])
-                power = centred.reshape(-1, ratio) @ np.ones(ratio)
+                power = row_sums(centred.reshape(-1, ratio))
             self._envelopes[first, count, size] = _standardised(power)
         return self._envelopes[first, count, size]
 
@@ -111,7 +111,7 @@ def group_pieces(view: Spectrogram, floor: Floats, levels: Floats, boxes: list[B
 def _standardised(values: Array) -> Array:
     """Less their mean, at unit length: the dot product of two such is their correlation."""
     centred = values.astype(np.float64)  # the squares of faint powers are too small for float32
-    centred -= centred.sum() / len(centred)
+    centred -= row_sums(centred) / len(centred)
     centred *= 1 / math.sqrt(centred.dot(centred) + 1e-300)
     return centred
 

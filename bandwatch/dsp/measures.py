@@ -10,7 +10,7 @@ import numpy as np
 from bandwatch.arrays import Array, Floats, Samples
 from bandwatch.dsp.channel import Channel
 from bandwatch.dsp.fourier import fft
-from bandwatch.dsp.spectra import group_sums, kurtosis, power_of, row_sums
+from bandwatch.dsp.spectra import column_sums, group_sums, kurtosis, power_of, row_sums
 from bandwatch.dsp.transforms import unit_power
 
 MEASURES_VERSION = 1  # raise it when any measure changes: stored labels hold them
@@ -50,7 +50,7 @@ def _spectral_shape(samples: Samples) -> Array:
     """The mean and the difference of the two sides of the spectrum, from the centre outwards."""
     padded = np.concatenate([samples, np.zeros(-len(samples) % _SPECTRUM_BINS, np.complex64)])
     segments = padded.reshape(-1, _SPECTRUM_BINS)
-    spectrum = np.ones(len(segments), np.float32) @ power_of(segments @ _WINDOWED_DFT)
+    spectrum = column_sums(power_of(segments @ _WINDOWED_DFT))
     levels = np.log10(spectrum / (spectrum.sum() / _SPECTRUM_BINS + 1e-30) + 1e-3)
     upper, lower = levels[:12], levels[-np.arange(12)]
     return np.concatenate([(upper + lower) / 2, np.abs(upper - lower)[2:8]])

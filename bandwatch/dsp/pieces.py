@@ -7,7 +7,7 @@ import numpy as np
 
 from bandwatch.arrays import Floats
 from bandwatch.dsp.floor import Floor
-from bandwatch.dsp.spectra import order_statistic, row_sums, runs
+from bandwatch.dsp.spectra import column_sums, order_statistic, row_sums, runs
 from bandwatch.dsp.spectrogram import Box
 
 THRESHOLD = 3.0  # over the floor, in a mean of 3 x 3 cells; noise passes it once in 1e8
@@ -47,7 +47,8 @@ def _cut(levels: Floats, box: Box, max_gap_rows: int, turns: int) -> Iterator[Bo
     spectrum = levels[box.rows, box.columns].max(axis=0)
     for low, high in _lobes(spectrum):
         excess = levels[box.rows, box.low + low : box.low + high] - 2
-        course = row_sums(np.maximum(excess, 0)) * (excess.max(axis=1) > THRESHOLD - 2)
+        is_lit = (excess > THRESHOLD - 2).any(axis=1)
+        course = row_sums(np.maximum(excess, 0, out=excess)) * is_lit
         for start, stop in _bursts(course, max_gap_rows):
             part = Box(box.start + start, box.start + stop, box.low + low, box.low + high)
             if turns > 1 and part.length < box.length:
@@ -97,7 +98,7 @@ def _bursts(course: Floats, max_gap_rows: int, first: int = 0) -> Iterator[tuple
 
 
 def _without_skirts(levels: Floats, box: Box) -> Box:
-    spectrum = levels[box.rows, box.columns].sum(axis=0)
+    spectrum = column_sums(levels[box.rows, box.columns])
     # A carrier's line towers over its sidebands, so measure from the shoulder beside it.
     highest = np.sort(spectrum)[-5:]
     kept = (spectrum >= max(highest[0], highest[-1] / 10) / SKIRT_DEPTH).nonzero()[0]

@@ -1,5 +1,7 @@
 """Measurements on a power spectrum or any other profile."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from bandwatch.arrays import Array
@@ -12,14 +14,30 @@ def power_of(values: Array) -> Array:
     return np.asarray(np.square(magnitudes, out=magnitudes))
 
 
+@lru_cache(maxsize=1024)
+def _ones(length: int, dtype: np.dtype[np.generic]) -> Array:
+    return np.ones(length, dtype)
+
+
+def column_sums(values: Array) -> Array:
+    """Sums along the last axis but one."""
+    sums: Array = _ones(values.shape[-2], values.dtype) @ values
+    return sums
+
+
 def row_sums(values: Array) -> Array:
     """Sums along the last axis; several times as quick as `sum` where that axis is short."""
-    return np.asarray(values @ np.ones(values.shape[-1], values.dtype))
+    sums: Array = values @ _ones(values.shape[-1], values.dtype)
+    return sums
 
 
 def group_sums(values: Array, group: int) -> Array:
     """The sum of each `group` values in turn. The last group may be short."""
-    return np.asarray(np.add.reduceat(values, np.arange(0, len(values), group)))
+    whole = len(values) // group * group
+    sums = np.empty(-(-len(values) // group), values.dtype)
+    sums[-1:] = np.add.reduce(values[whole:])
+    sums[: whole // group] = row_sums(values[:whole].reshape(-1, group))
+    return sums
 
 
 def occupied_band(power: Array, share: float = OCCUPIED_SHARE) -> tuple[int, int]:

@@ -1,23 +1,27 @@
 """One short-time Fourier transform of a block, which both the search and the channeliser use."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+
 
 from bandwatch.arrays import Array, Floats, Samples
 from bandwatch.dsp.fourier import fft
 from bandwatch.dsp.sliding import sliding_means, wrapped
-from bandwatch.dsp.spectra import order_statistic, row_sums
+from bandwatch.dsp.spectra import column_sums, order_statistic, row_sums
 
 FRAMES_PER_ROW = 4
 MIN_BINS, MAX_BINS = 128, 2048
 _HOPS_PER_BLOCK = 576
 _CACHED_SAMPLES = 2**17
 _DC_STRETCHES = 64
+_ROW_WEIGHTS = np.full(FRAMES_PER_ROW, 1 / FRAMES_PER_ROW, np.float32)
 HANN_NOISE_BINS, HANN_POWER = 1.5, 3 / 8
+
+Column = TypeVar("Column", int, Array)
 
 
 @dataclass(frozen=True)
@@ -76,11 +80,12 @@ class Spectrogram:
     straddles the band's edge stays in one piece.
     """
 
-    frames: Samples  # (rows * FRAMES_PER_ROW, bins), in FFT order
+    frames: Samples  # (rows * FRAMES_PER_ROW, bins), from the lowest frequency up
     power: Floats  # (rows, bins); a row sums to the mean power of its samples
     first_bin: int
     sample_count: int
     is_clipped: bool
+    _courses: dict[Box, Floats] = field(default_factory=dict)
 
     @cached_property
     def bins(self) -> int:
@@ -90,9 +95,13 @@ class Spectrogram:
     def hop(self) -> int:
         return self.bins // 2
 
+    def place(self, column: Column) -> Column:
+        """Where a column of `power` lies in `frames`."""
+        return (column + self.first_bin - self.hop) % self.bins
+
     def columns(self, frames: slice, low: int, count: int) -> Samples:
         """Those frames' values in `count` columns from `low`, which may wrap around."""
-        first = (self.first_bin + low) % self.bins
+        first = self.place(low)
         chosen = self.frames[frames]
         if first + count <= self.bins:
             return chosen[:, first : first + count]
@@ -100,11 +109,13 @@ class Spectrogram:
 
     def course(self, box: Box) -> Floats:
         """The power in each of the box's rows."""
-        return row_sums(self.power[box.rows, box.columns])
+        if (course := self._courses.get(box)) is None:
+            course = self._courses[box] = row_sums(self.power[box.rows, box.columns])
+        return course
 
     def spectrum(self, box: Box) -> Floats:
         """The energy in each of the box's columns."""
-        return np.ones(box.length, np.float32) @ self.power[box.rows, box.columns]
+        return column_sums(self.power[box.rows, box.columns])
 
     def energy(self, box: Box) -> float:
         return float(self.course(box).sum())
@@ -121,25 +132,23 @@ def spectrogram(components: Array, full_scale: float) -> Spectrogram:
     hop = bins // 2
     rows = -(-count // (hop * FRAMES_PER_ROW))
     offset = _dc_offset(components, bins)
-    window = (hann(bins) / (full_scale * math.sqrt(HANN_POWER))).repeat(2)
+    window = _window(bins, full_scale)
     frames = np.empty((rows * FRAMES_PER_ROW, bins), np.complex64)
     power = np.empty((rows, bins), np.float32)
     # A few rows at a time, to stay in the processor's cache.
     step = min(max(_CACHED_SAMPLES // (bins * FRAMES_PER_ROW), 1), rows)
     stretch = np.empty((step * FRAMES_PER_ROW + 1) * hop, np.complex64)
-    overlapped = sliding_window_view(stretch.view(np.float32), 2 * bins)[::bins]
+    overlapped = np.ndarray((step * FRAMES_PER_ROW, 2 * bins), np.float32, stretch, 0, (8 * hop, 4))
     windowed = np.empty((len(overlapped), 2 * bins), np.float32)
     for row in range(0, rows, step):
         part = frames[row * FRAMES_PER_ROW :][: step * FRAMES_PER_ROW]
         _load(stretch, components, (row * FRAMES_PER_ROW - 1) * hop, offset, hop)
         np.multiply(overlapped, window, out=windowed)
         fft(windowed[: len(part)].view(np.complex64), out=part)
-        parts = part.view(np.float32).reshape(-1, FRAMES_PER_ROW, 2 * bins)
-        squares = np.einsum("rfb,rfb->rb", parts, parts).reshape(-1, 2, hop, 2)[:, ::-1]
-        halves = power[row : row + step].reshape(-1, 2, hop)  # the negative frequencies first
-        np.add(squares[..., 0], squares[..., 1], out=halves)
-    power *= 1 / FRAMES_PER_ROW
-    turn = _quiet_column(np.ones(rows, np.float32) @ power)
+        squares = np.square(part.view(np.float32), out=windowed[: len(part)])
+        means = (_ROW_WEIGHTS @ squares.reshape(-1, FRAMES_PER_ROW, 2 * bins)).ravel()
+        np.add(means[::2], means[1::2], out=power[row : row + step].ravel())
+    turn = _quiet_column(column_sums(power))
     opened = np.roll(power, -turn, axis=1) if turn else power
     return Spectrogram(frames, opened, hop + turn, count, _is_clipped(components))
 
@@ -147,6 +156,13 @@ def spectrogram(components: Array, full_scale: float) -> Spectrogram:
 @cache
 def hann(length: int) -> Floats:
     return np.hanning(length + 1)[:-1].astype(np.float32)
+
+
+@cache
+def _window(bins: int, full_scale: float) -> Floats:
+    """For I and Q. Its alternating signs put the negative frequencies first."""
+    signs = np.resize(np.array([1, -1], np.float32), bins)
+    return np.repeat(hann(bins) * signs / (full_scale * math.sqrt(HANN_POWER)), 2)
 
 
 def _load(stretch: Samples, components: Array, first: int, offset: np.complex64, fade: int) -> None:
@@ -173,8 +189,12 @@ def _dc_offset(components: Array, length: int) -> np.complex64:
     median = complex(*order_statistic(np.stack([means.real, means.imag]), 0.5))
     # An offset never switches off. What does is a keyed carrier, tuned exactly.
     is_off, is_on = (np.abs(means - level) < 0.4 * abs(median) for level in (0, median))
-    is_keyed = is_off.mean() > 0.04 and (is_off | is_on).mean() > 0.85
-    return np.complex64(0 if is_keyed else median)
+    if is_off.mean() > 0.04 and (is_off | is_on).mean() > 0.85:
+        # A burst that clips squashes the offset too, but it does not leave the stretch quieter.
+        loudness = np.vecdot(some, some)
+        if loudness[is_off].mean() < order_statistic(loudness, 0.5):
+            return np.complex64(0)
+    return np.complex64(median)
 
 
 def _is_clipped(components: Array) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from bandwatch.arrays import Array, Floats
 from bandwatch.dsp.channel import Channel
 from bandwatch.dsp.fourier import fft
-from bandwatch.dsp.sliding import sliding_extremes, wrapped
+from bandwatch.dsp.sliding import sliding_extremes, sliding_means, wrapped
 from bandwatch.dsp.spectra import power_of
 from bandwatch.dsp.spectrogram import HANN_NOISE_BINS, HANN_POWER, Spectrogram, hann
 
@@ -13,6 +13,7 @@ SPUR_LIMIT = 50.0  # a steady tone's power over the noise in one bin, below whic
 _AROUND = np.arange(-3, 4)  # the columns that a tone, or a close pair, lights
 _FLICKER_PEAKS = 8.0  # over its usual power
 _MAX_LINES = 32
+_SHARP = 1.4  # a line over the mean of the columns around it, unlike a ripple on a wide signal
 _TONE_BINS = 3  # of a column's own spectrum
 _TONE_SHARE = 0.8
 
@@ -27,7 +28,8 @@ def spur_lines(view: Spectrogram, steady: Floats, floor: Floats, is_steady: Arra
     ratio, excess = steady / floor, np.maximum(steady - floor, 0)
     faint = spur_limit(view) / HANN_NOISE_BINS
     is_peak = ratio == sliding_extremes(np.maximum, wrapped(ratio, 4), 5)
-    peaks = np.flatnonzero(is_peak & is_steady & (ratio < 2 * faint))
+    is_sharp = excess > _SHARP * sliding_means(wrapped(excess, len(_AROUND) - 1), len(_AROUND))
+    peaks = np.flatnonzero(is_peak & is_sharp & is_steady & (ratio < 2 * faint))
     peaks = peaks[np.argsort(-ratio[peaks])[:_MAX_LINES]]
     around = (peaks[:, None] + _AROUND) % view.bins
     strongest, both = _tone_powers(view, around)
@@ -45,7 +47,7 @@ def spur_lines(view: Spectrogram, steady: Floats, floor: Floats, is_steady: Arra
 
 def _tone_powers(view: Spectrogram, columns: Array) -> tuple[Array, Array]:
     """The power of the strongest bare tone, and of the strongest two, in each row of `columns`."""
-    series = view.frames[::2, (view.first_bin + columns) % view.bins].transpose(1, 2, 0)
+    series = view.frames[::2, view.place(columns)].transpose(1, 2, 0)
     spectra = power_of(fft(series * hann(series.shape[2]))).sum(axis=1) / HANN_POWER
     ordered = np.sort(spectra)
     highest = ordered[:, -2 * _TONE_BINS - 1 :] - ordered[:, [ordered.shape[1] // 2]]

@@ -36,12 +36,21 @@ class Budget:
                     used = sum(self._in_flight) + self._cluster.disk_bytes(self._topic)
                     room = self._cluster.budget_bytes(self._topic) - used
                     self._credit_bytes = min(room, SEGMENT_BYTES)
-                if cost <= self._credit_bytes:
-                    self._credit_bytes -= cost
-                    self._in_flight.append(cost)
+                if self._spend(cost):
                     return True
                 time.sleep(_PAUSE_S)
         return False
+
+    def take_at_once(self, size_bytes: int) -> bool:
+        """As `take`, but only if that needs neither the broker nor a wait."""
+        with self._turn:
+            return self._spend(size_bytes + _FRAMING_BYTES)
+
+    def _spend(self, cost: int) -> bool:
+        if has_room := cost <= self._credit_bytes:
+            self._credit_bytes -= cost
+            self._in_flight.append(cost)
+        return has_room
 
     def settle(self, size_bytes: int) -> None:
         """The record's send has ended, well or not."""

@@ -4,8 +4,8 @@ For each record, in this order:
 
 1. Check that no record before it was skipped.
 2. Run the stage. If the record is at fault (see `triage`), the output is a record for `rejected`.
-3. Send each output within the byte budget, and wait until Kafka has acknowledged it.
-4. Only then count the record as finished.
+3. Put each output in the `outbox`, within the byte budget.
+4. Only when Kafka has acknowledged them, count the record as finished.
 
 Finished offsets are committed twice a second, and the topic is trimmed below what is committed.
 A broker that is away is waited for. Any other failure ends the run with nothing further committed.
@@ -15,29 +15,28 @@ dropped during a rebalance.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import faust
 from aiokafka import TopicPartition
-from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError, KafkaTimeoutError
+from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 from faust.exceptions import ProducerSendError
 
-from bandwatch.messaging import progress
+from bandwatch.messaging import outbox, progress
 from bandwatch.messaging.budget import Budget
 from bandwatch.messaging.cluster import REQUEST_TIMEOUT_S, BrokerError, Cluster, Security
+from bandwatch.messaging.patience import RETRY_PAUSE_S, patiently
 from bandwatch.messaging.stalls import waiting_for
 from bandwatch.messaging.topics import MAX_BATCH_BYTES, MIB, REJECTED, Topic
 from bandwatch.messaging.triage import Outcome, Stage, Triage
 
 __all__ = ["Stage", "StreamRunner"]
 
-T = TypeVar("T")
-
 _COMMIT_INTERVAL_S = 0.5
-_RETRY_PAUSE_S = 0.5
+_TRIM_INTERVAL_S = 2
 _PREFETCH_BACKOFF_S = 10
 _IDLE_AFTER_S = 2
 _STARVED_AFTER_S = 6
@@ -52,10 +51,12 @@ class StreamRunner:
         self._sources = {source.name: source for source in sources}
         (self._group,) = {str(source.reader) for source in sources}
         self._worker_id = worker_id
-        self._budget = Budget(cluster, sink)
+        budgets = {topic: Budget(cluster, topic) for topic in (sink, REJECTED)}
+        self._outbox = outbox.Outbox(self._send, budgets)
         self._next_offsets: dict[Any, int] = {}  # by topic and partition
         self._uncommitted: dict[Any, int] = {}
         self._has_uncommitted = asyncio.Event()
+        self._untrimmed = set(self._sources)  # the last run may have died between commit and trim
         self._working = asyncio.Lock()
         self._worked_at_s = time.monotonic()
         self._loop = asyncio.new_event_loop()
@@ -67,7 +68,8 @@ class StreamRunner:
         self._failure: asyncio.Future[Exception] = self._loop.create_future()
         self._triage: Triage[Any] = Triage(self._stage, report_warning)
         self._app = self._build_app()
-        tasks = [self._work(on_ready), self._commit_and_trim(), self._watch_for_starving()]
+        chores = self._send_leftovers(), self._keep_committing(), self._keep_trimming()
+        tasks = [self._work(on_ready), *chores, self._watch_for_starving()]
         self._tasks = [self._loop.create_task(self._guarded(task)) for task in tasks]
         error = self._loop.run_until_complete(self._failure)
         if isinstance(error, KafkaError | ProducerSendError | TimeoutError):
@@ -80,7 +82,9 @@ class StreamRunner:
 
         async def settle() -> None:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._working.acquire(), timeout_s / 2)
+                async with asyncio.timeout(timeout_s / 2):
+                    await self._working.acquire()
+                    await self._outbox.flush()
             await self._commit()
 
         with suppress(TimeoutError):  # what is not committed is done again by another worker
@@ -112,6 +116,7 @@ class StreamRunner:
             stream_buffer_maxsize=4,
             stream_wait_empty=False,
             producer_acks=-1,
+            producer_max_batch_size=outbox.BATCH_BYTES,
             producer_max_request_size=MAX_BATCH_BYTES,
             producer_request_timeout=REQUEST_TIMEOUT_S,
         )
@@ -159,15 +164,28 @@ class StreamRunner:
         with waiting_for("the work on one record to end"):
             outcomes = self._triage.take(message, message.value or b"")  # 2
         for settled, outcome in outcomes:
-            await self._send_outcome(settled, outcome)  # 3
-            self._uncommitted[settled.tp] = settled.offset + 1  # 4
-            self._has_uncommitted.set()
-            progress.count_finished(self._sources[settled.topic], settled.timestamp)
+            await self._post(settled, outcome)  # 3
+            place = settled.tp, settled.offset, settled.timestamp
+            self._outbox.when_delivered(partial(self._note_finished, *place))  # 4
+        if self._outbox.due_in_s <= 0:
+            await self._outbox.flush()
+
+    def _note_finished(self, tp: Any, offset: int, arrived_unix_s: float) -> None:
+        self._uncommitted[tp] = offset + 1
+        self._has_uncommitted.set()
+        progress.count_finished(self._sources[tp.topic], arrived_unix_s)
+
+    async def _send_leftovers(self) -> None:
+        while await self._outbox.has_mail.wait():
+            await asyncio.sleep(self._outbox.due_in_s)
+            async with self._working:
+                if self._outbox.due_in_s <= 0:
+                    await self._outbox.flush()
 
     async def _check_none_skipped(self, tp: Any, offset: int) -> None:
         if offset > self._next_offsets.get(tp, -1):
             # A jump is sound only if another worker or an earlier run committed what it passes.
-            committed = await _patiently(partial(asyncio.to_thread, self._committed, tp))
+            committed = await patiently(partial(asyncio.to_thread, self._committed, tp))
             if offset > committed:
                 raise BrokerError(
                     f"{tp.topic}/{tp.partition} jumped to offset {offset} from {committed}"
@@ -176,41 +194,38 @@ class StreamRunner:
     def _committed(self, tp: Any) -> int:
         return self._cluster.spans(self._sources[tp.topic])[tp.partition].next
 
-    async def _send_outcome(self, message: Any, outcome: Outcome) -> None:
+    async def _post(self, message: Any, outcome: Outcome) -> None:
+        topic = self._sink
         if isinstance(outcome, Exception):
             place = self._sources[message.topic], message.partition, message.offset
-            rejection = progress.rejection(*place, message.value or b"", outcome)
-            await self._send(REJECTED, rejection, message.timestamp)
-            return
+            topic, outcome = REJECTED, [progress.rejection(*place, message.value or b"", outcome)]
         for output in outcome:
-            await _patiently(partial(asyncio.to_thread, self._budget.take, len(output)))
-            await self._send(self._sink, output, message.timestamp)
-            self._budget.settle(len(output))
+            # The timestamp stays the block's, so that latency and history count from its arrival.
+            await self._outbox.add(topic, output, message.timestamp)
 
-    async def _send(self, topic: Topic, record: bytes, arrived_unix_s: float) -> None:
-        # The timestamp stays the block's, so that latency and history count from its arrival.
-        send = self._app.producer.send_and_wait
-        with waiting_for("Kafka to take a record"):
-            await _patiently(partial(send, topic.name, None, record, None, arrived_unix_s, None))
+    async def _send(self, topic_name: str, record: bytes, unix_s: float) -> None:
+        await self._app.producer.send_and_wait(topic_name, None, record, None, unix_s, None)
 
-    async def _commit_and_trim(self) -> None:
-        advanced = set(self._sources)  # the last run may have died between commit and trim
-        while True:
-            for name in advanced:
-                trim = partial(asyncio.to_thread, self._cluster.trim, self._sources[name])
-                await _patiently(trim)
-            await self._has_uncommitted.wait()
+    async def _keep_committing(self) -> None:
+        while await self._has_uncommitted.wait():
             await asyncio.sleep(_COMMIT_INTERVAL_S)
-            advanced = await self._commit()
+            await self._commit()
             if not self._uncommitted:
                 self._has_uncommitted.clear()
 
-    async def _commit(self) -> set[str]:
-        """Return the topics that have advanced. In a rebalance, the offsets are kept for later."""
+    async def _keep_trimming(self) -> None:
+        while True:
+            while self._untrimmed:
+                source = self._sources[self._untrimmed.pop()]
+                await patiently(partial(asyncio.to_thread, self._cluster.trim, source))
+            await asyncio.sleep(_TRIM_INTERVAL_S)
+
+    async def _commit(self) -> None:
+        """In a rebalance, the offsets are kept for later."""
         # Sent now, a commit would queue behind our request to join and be refused as stale. That
         # makes aiokafka join again, and so on for ever.
         if not self._uncommitted or self._app.rebalancing:
-            return set()
+            return
         finished, held = self._uncommitted.copy(), self._app.consumer.assignment()
         offsets = {TopicPartition(*tp): offset for tp, offset in finished.items() if tp in held}
         if offsets:
@@ -222,9 +237,9 @@ class StreamRunner:
                     asyncio.run_coroutine_threadsafe(commit, thread.thread_loop)
                 )
             except (CommitFailedError, IllegalStateError):
-                return set()
+                return
         self._uncommitted = dict(self._uncommitted.items() - finished.items())
-        return {tp.topic for tp in offsets}
+        self._untrimmed |= {tp.topic for tp in offsets}
 
     async def _watch_for_starving(self) -> None:
         """faust can stop fetching, silently, after a broker outage. A fresh process does not."""
@@ -239,7 +254,7 @@ class StreamRunner:
                         patience_s = _STARVED_AFTER_S + _REBALANCE_TIMEOUT_S
                     if time.monotonic() - began_s > patience_s:
                         raise BrokerError("records wait in Kafka, but none is delivered")
-                    await asyncio.sleep(_RETRY_PAUSE_S)
+                    await asyncio.sleep(RETRY_PAUSE_S)
 
     async def _is_starved(self) -> bool:
         def is_idle() -> bool:
@@ -260,29 +275,6 @@ class StreamRunner:
         except BrokerError:  # an outage is not for a restart to mend
             self._worked_at_s = time.monotonic()
         return False
-
-
-async def _patiently(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Try until Kafka is back. What it refuses for good is raised."""
-    try:
-        return await attempt()
-    except Exception as error:
-        if not _may_pass(error):
-            raise
-        with waiting_for(f"Kafka: {error}"):
-            while True:
-                await asyncio.sleep(_RETRY_PAUSE_S)
-                try:
-                    return await attempt()
-                except Exception as again:
-                    if not _may_pass(again):
-                        raise
-
-
-def _may_pass(error: Exception) -> bool:
-    cause = error.__cause__ if isinstance(error, ProducerSendError) else error
-    is_retriable = isinstance(cause, KafkaError) and bool(cause.retriable)
-    return is_retriable or isinstance(cause, BrokerError | KafkaTimeoutError)
 
 
 def _credentials(security: Security) -> Any:

@@ -148,7 +148,7 @@ def aligned_zeros(shape: tuple[int, ...], word: DTypeLike) -> Array:
     return spare[-np.intp(spare.ctypes.data) % CACHE_LINE_BYTES // 4 :][:size].reshape(shape)
 
 
-class _Emitter:
+class Emitter:
     """Writes vector arithmetic as LLVM instructions. Its pointers are to single words."""
 
     def __init__(self, builder: Any, precision: Precision) -> None:
@@ -220,7 +220,7 @@ class _Emitter:
         return self.builder.fdiv(self.builder.fmul(x, above), below)
 
 
-def _vector_code(write: Callable[..., None]) -> Any:
+def vector_code(write: Callable[..., None]) -> Any:
     """Make `write(emitter, *arguments)` a statement that compiled code calls with the arguments.
 
     The first points to words, whose type decides the precision.
@@ -229,7 +229,7 @@ def _vector_code(write: Callable[..., None]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, packed: Any) -> None:
         arguments = cgutils.unpack_tuple(builder, packed[0])
         precision = FLOAT32 if arguments[0].type.pointee == FLOATS.element else INT16
-        write(_Emitter(builder, precision), *arguments)
+        write(Emitter(builder, precision), *arguments)
 
     def statement(context: Any, *arguments: Any) -> Any:
         return types.void(types.StarArgTuple.from_types(arguments)), generate
@@ -252,7 +252,7 @@ at: Any = intrinsic(_type_pointer)
 
 
 def _write_sums(
-    frames: int, emit: _Emitter, weights: Any, terms: Any, gates: Any, *sources: Any
+    frames: int, emit: Emitter, weights: Any, terms: Any, gates: Any, *sources: Any
 ) -> None:
     """gates = weights @ states + bias + features' terms. A source is (inputs, count, stride)."""
     builder = emit.builder
@@ -270,20 +270,20 @@ def _write_sums(
             emit.store(total, gates, frame * GATES + gate)
 
 
-sum_tile = _vector_code(partial(_write_sums, TILE_FRAMES))
-sum_frame = _vector_code(partial(_write_sums, 1))
+sum_tile = vector_code(partial(_write_sums, TILE_FRAMES))
+sum_frame = vector_code(partial(_write_sums, 1))
 
 
-@_vector_code
-def _update_cell(emit: _Emitter, _: Any, gates: Any, cell: Any) -> None:
+@vector_code
+def _update_cell(emit: Emitter, _: Any, gates: Any, cell: Any) -> None:
     admit, keep, candidate = (emit.squash(emit.load(gates, gate)) for gate in (0, 2, 3))
     old = emit.load(cell)
     kept = emit.multiply_add(keep, old, old)
     emit.store(emit.multiply_add(kept, 0.5, emit.multiply_add(admit, candidate, candidate)), cell)
 
 
-@_vector_code
-def _update_state(emit: _Emitter, state: Any, gates: Any, cell: Any) -> None:
+@vector_code
+def _update_state(emit: Emitter, state: Any, gates: Any, cell: Any) -> None:
     builder, squashed = emit.builder, emit.squash(emit.load(cell))
     doubled = emit.multiply_add(emit.squash(emit.load(gates, 1)), squashed, squashed)
     if emit.precision is INT16:

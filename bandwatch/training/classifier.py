@@ -56,9 +56,8 @@ class Classifier(nn.Module):
 
     def loss(self, frames: Tensor, measures: Tensor, targets: Tensor) -> Tensor:
         logits, embeddings, reconstruction = self.network.training_pass(self.features(frames))
-        fine = logits.unflatten(0, frames.shape[:2])[:, : self.fine_frames]
-        frame_targets = targets.unsqueeze(1).expand(-1, self.fine_frames)
-        loss = nn.functional.cross_entropy(fine.flatten(0, 1), frame_targets.flatten())
+        fine = logits.unflatten(0, frames.shape[:2])[:, : self.fine_frames].transpose(1, 2)
+        loss = nn.functional.cross_entropy(fine, targets[:, None, None].expand_as(fine[:, 0]))
         if self.head is not None:
             pooled = self.head.logits(embeddings.unflatten(0, frames.shape[:2]), measures)
             loss = nn.functional.cross_entropy(pooled, targets) + FRAME_LOSS_WEIGHT * loss

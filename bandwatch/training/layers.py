@@ -5,6 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from bandwatch.training import lstm_passes
+
 SELU_WIDTH = 128
 
 
@@ -72,7 +74,10 @@ class LastState(nn.Module):
 
     def states(self, features: Tensor) -> Tensor:
         """Every hidden state: (length, n, units)."""
-        states: Tensor = self.lstm(features.permute(2, 0, 1))[0]
+        inputs = features.permute(2, 0, 1)
+        if self.training and lstm_passes.suits(self.lstm, inputs):
+            return lstm_passes.lstm_states(self.lstm, inputs)
+        states: Tensor = self.lstm(inputs)[0]
         return states
 
     def forward(self, features: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from bandwatch.training.feed import Batch, Feed
 from bandwatch.training.network import Architecture
 from bandwatch.training.offsets import fit_offsets
 from bandwatch.training.recipe import Recipe
+from bandwatch.training.soap import Soap
 
 MAX_VALIDATION_EXAMPLES = 50_000
 STEPS_PER_REPORT = 16
@@ -71,7 +72,7 @@ class Trainer:
             if state:
                 self._restore(state)
             self._step: Callable[[Batch], None] = self._learn
-            if on_gpu and cuda_graphs:
+            if on_gpu and cuda_graphs and not recipe.preconditioned:  # SOAP waits for the GPU
                 example = next(self.feed.batches(self._shuffled(), self._batch_size))
                 self._step = captured(self._learn, example)
 
@@ -112,12 +113,14 @@ class Trainer:
             group["lr"] = self._rate  # loading put a copy in its place
         self.progress = Progress(**state["progress"])
 
-    def _new_optimiser(self) -> torch.optim.AdamW:
+    def _new_optimiser(self) -> torch.optim.Optimizer:
         trained = [values for values in self.classifier.parameters() if values.requires_grad]
         groups: list[dict[str, Any]] = [
             {"params": [values for values in trained if values.ndim > 1]},
             {"params": [values for values in trained if values.ndim == 1], "weight_decay": 0.0},
         ]
+        if self.recipe.preconditioned:
+            return Soap(groups, self._rate, self.recipe.weight_decay)
         return torch.optim.AdamW(
             groups,
             lr=self._rate,

@@ -37,9 +37,10 @@ class Network(nn.Module):
         return self.classifier(embeddings), embeddings
 
     def training_pass(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        """As `forward`, and the reconstruction loss if the network has one."""
+        """Logits (n, classes, answers), of which each should be right; embeddings (n, width); and
+        the reconstruction loss, if the network has one."""
         logits, embeddings = self(features)
-        return logits, embeddings, None
+        return logits.unsqueeze(2), embeddings, None
 
     def for_export(self) -> "Network":
         """A network with the same answers, in the form that is best to run."""

@@ -19,10 +19,11 @@ class Recipe:
     max_gradient_norm: float | None = None
     dropout: float = 0.0
     fit_offsets: bool = False  # see `offsets.py`; only where there is no emission head
+    preconditioned: bool = False  # SOAP in place of AdamW
     # These three are the auto-encoder's.
     mask_fraction: float = 0.0
     reconstruction_weight: float = 0.0
-    standardise_amplitude: bool = False
+    quick_start: bool = False  # see `architectures/dae.py`; only for IQ
 
     def rate_at(self, progress: float) -> float:
         """The learning rate when `progress`, from 0 to 1, of the steps are done."""
@@ -39,7 +40,8 @@ class Recipe:
         """An emission is many frames, so it takes fewer to fill a batch, and fewer passes."""
         recipe = replace(self, batch_size=max(self.batch_size // 8, 32)).for_small_set(examples)
         enough = math.ceil(MIN_EMISSION_STEPS * recipe.batch_size / max(examples, 1))
-        return replace(recipe, epochs=min(self.epochs, max(enough, EMISSION_EPOCHS)))
+        epochs = min(self.epochs, max(enough, EMISSION_EPOCHS))
+        return replace(recipe, epochs=epochs, preconditioned=False)
 
 
 def tuned(epochs: int, learning_rate: float, batch_size: int = 512) -> Recipe:

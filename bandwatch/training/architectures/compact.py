@@ -1,5 +1,6 @@
 """The default model: a few strided convolutions, sized to run several times faster than the DAE."""
 
+from dataclasses import replace
 from typing import cast
 
 import torch
@@ -77,4 +78,6 @@ def build(shape: Shape, recipe: Recipe) -> Network:
     return Compact(body, width, dense(width, 64, shape.classes, dropout=recipe.dropout))
 
 
-ARCHITECTURE = Architecture(build, "iq", paper=Recipe(150, 128, 1e-3), best=tuned(400, 1e-2))
+ARCHITECTURE = Architecture(
+    build, "iq", paper=Recipe(150, 128, 1e-3), best=replace(tuned(100, 1e-2), preconditioned=True)
+)
