@@ -1,6 +1,6 @@
-"""Every timed benchmark in turn, for docs/performance.md. It needs a quiet machine and 40 minutes.
+"""Every timed benchmark in turn, for docs/performance.md. It needs a quiet machine and an hour.
 
-python -m benchmarks
+python -m benchmarks [NAME...]    # all, or only those named, such as models or pipeline
 """
 
 import subprocess
@@ -9,7 +9,7 @@ import sys
 RUNS = (
     "models",
     "inference",
-    "files --gigabytes 10",
+    "files --seconds 120 --gigabytes 10",
     "sweeps speed",
     "sensor",
     "throughput frames",
@@ -17,12 +17,16 @@ RUNS = (
     "throughput backlog",
     "pipeline --dongles 4",
     "pipeline --dongles 8 --workers 2 --seconds 300",
+    "scaling",
     "sizing",
     "console",
 )
 
+names = {run.split()[0] for run in RUNS}
+if not (wanted := set(sys.argv[1:]) or names) <= names:
+    sys.exit(f"the benchmarks are: {', '.join(sorted(names))}")
 missed = []
-for run in RUNS:
+for run in (run for run in RUNS if run.split()[0] in wanted):
     print(f"\n$ python -m benchmarks.{run}", flush=True)
     if subprocess.run([sys.executable, "-m", *f"benchmarks.{run}".split()]).returncode:
         missed.append(run)

@@ -44,13 +44,13 @@ MAX_OPENING_S, MAX_RESPONSE_S, MAX_GROWTH_MB = 2, 0.2, 5
 SAMPLE_INTERVAL_S = 15
 SETTLING_S = 3  # a browser is busy for a while after it starts
 WITH_EXCERPTS = 3000  # of the stored results; every live one has its own
-# Notes when the list and the map are first painted, and how long each key takes to show.
+# Notes when the list and the map's axes are first painted, and how long each key takes to show.
 WATCH = """
     window.seen = {};
     window.responses = [];
     const afterPaint = (note) => requestAnimationFrame(() => setTimeout(note));
     const watch = new MutationObserver(() => {
-        for (const [name, selector] of [["list", "tbody tr"], ["map", ".js-fill"]])
+        for (const [name, selector] of [["list", "tbody tr"], ["map", ".map .xtick"]])
             if (!(name in seen) && document.querySelector(selector)) {
                 seen[name] = null;
                 afterPaint(() => (seen[name] = performance.now() / 1000));

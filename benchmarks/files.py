@@ -4,51 +4,21 @@ python -m benchmarks.files [--seconds 60] [--gigabytes 0.2] [--model NAME]
 python -m benchmarks.files --gigabytes 10 --folder /var/tmp  # needs twice that much disk
 """
 
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import typer
 
 from bandwatch.simulation.live import LiveScene
+from benchmarks.command import cost_of
 
 BUSY_RATE_HZ, SMALL_RATE_HZ = 2_400_000, 250_000
 SMALL_FILE_BYTES = 2**18  # what rtl_433 saves of one burst
 CU8_BYTES = 2
 
-# A child's peak memory starts from its parent's, so a small process does the starting.
-_LAUNCHER = """
-import os, resource, subprocess, sys, time
-if sys.argv[1] == "one-core":
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-start = time.perf_counter()
-subprocess.run(sys.argv[2:], stdout=subprocess.DEVNULL, check=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
-"""
-
-
-@dataclass(frozen=True)
-class Cost:
-    wall_s: float
-    cpu_s: float
-    peak_mb: float
-
-    def __str__(self) -> str:
-        return f"{self.wall_s:.2f} s ({self.cpu_s:.2f} s of CPU), peak {self.peak_mb:.0f} MB"
-
-
-def classify(*arguments: object, one_core: bool = False) -> Cost:
-    launcher = [sys.executable, "-c", _LAUNCHER, "one-core" if one_core else "any"]
-    command = [sys.executable, "-m", "bandwatch", "classify", *map(str, arguments)]
-    # An installed package has its bytecode.
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-    figures = subprocess.check_output([*launcher, *command], env=environment)
-    return Cost(*map(float, figures.split()))
+classify = partial(cost_of, "classify")
 
 
 def record(scene: LiveScene, folder: Path, byte_count: int) -> Path:

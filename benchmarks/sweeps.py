@@ -4,13 +4,12 @@ python -m benchmarks.sweeps accuracy [--model NAME] [--emissions 400] [--hours 6
 python -m benchmarks.sweeps speed [--megabytes 1000]
 """
 
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -31,6 +30,7 @@ from bandwatch.sweeps.simulation.scenes import SweepScene, Truth, random_scene, 
 from bandwatch.sweeps.simulation.transmitters import TRANSMITTERS
 from bandwatch.sweeps.simulation.writing import rtl_power_rows
 from bandwatch.sweeps.sweep import Sweep
+from benchmarks.command import cost_of
 
 MIN_SNR_DB, MIN_BINS = 10, 8
 FRESH_SEED = 2**40  # `bandwatch train` takes none so high
@@ -144,21 +144,6 @@ def busy_log() -> Iterator[bytes]:
         yield text.replace(text[: len(stamp)], stamp)
 
 
-def run_classify(path: Path) -> tuple[float, float, float]:
-    """Seconds, CPU seconds and peak megabytes of the whole command."""
-    started_s = time.perf_counter()
-    # A forked child inherits our peak memory, so the command is started by a small process.
-    measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, "
-        "stdout=subprocess.DEVNULL);"
-        "use = resource.getrusage(resource.RUSAGE_CHILDREN);"
-        "print(use.ru_utime + use.ru_stime, use.ru_maxrss)"
-    )
-    command = [sys.executable, "-c", measure, sys.executable, "-m", "bandwatch", "classify", path]
-    cpu_s, peak_kib = map(float, subprocess.check_output(command).split())
-    return time.perf_counter() - started_s, cpu_s, peak_kib * 1024 / 1e6
-
-
 @app.command()
 def speed(megabytes: int = 1000) -> None:
     """`bandwatch classify LOG` against `numpy.loadtxt`, which only parses the numbers."""
@@ -169,8 +154,8 @@ def speed(megabytes: int = 1000) -> None:
                 if log.write(text) and log.tell() >= megabytes * 1e6:
                     break
         warm_up.write_bytes(text)
-        run_classify(warm_up)  # compiles the kernels, once for an installation
-        seconds, cpu_s, peak_mb = run_classify(path)
+        cost_of("classify", warm_up)  # compiles the kernels, once for an installation
+        seconds, cpu_s, peak_mb = astuple(cost_of("classify", path))
         started_s, started_cpu_s = time.perf_counter(), time.process_time()
         np.loadtxt(path, np.float32, delimiter=",", usecols=range(2, 6 + 257))
         parsing_s = time.perf_counter() - started_s

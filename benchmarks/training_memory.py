@@ -3,29 +3,18 @@
 python -m benchmarks.training_memory [ROWS]    # rows for each class and SNR in the smaller file
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 import h5py
 import numpy as np
 
+from benchmarks.command import cost_of
+
 CLASSES, SNRS_DB = 24, (0, 10)
 # Each thread has a heap of its own, which makes the peak vary from run to run.
 _STEADY = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
-# A child's peak starts at the size of the process that forked it, so a small one does the forking.
-_MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
-
-
-class Megabytes(NamedTuple):
-    file: float
-    memory: float
 
 
 def write_2018_layout(path: Path, rows_per_group: int, length: int = 1024) -> None:
@@ -40,24 +29,15 @@ def write_2018_layout(path: Path, rows_per_group: int, length: int = 1024) -> No
         file["Z"] = np.tile(np.repeat(SNRS_DB, rows_per_group), CLASSES)[:, None]
 
 
-def peak_megabytes(folder: Path, rows_per_group: int) -> Megabytes:
-    path = folder / f"{rows_per_group}.hdf5"
-    write_2018_layout(path, rows_per_group)
-    train = [sys.executable, "-m", "bandwatch", "train", "--arch", "compact", "--epochs", "1"]
-    train += ["--batch-size", "32", "--data", str(path), "--out", str(path.with_suffix(""))]
-    printed = subprocess.check_output(
-        [sys.executable, "-c", _MEASURE, *train], env=os.environ | _STEADY
-    )
-    unit_bytes = 1 if sys.platform == "darwin" else 1024
-    return Megabytes(path.stat().st_size / 1e6, int(printed.split()[-1]) * unit_bytes / 1e6)
-
-
 def main() -> None:
-    rows = int(sys.argv[1]) if len(sys.argv) > 1 else 256
+    rows = int(sys.argv[1]) if len(sys.argv) > 1 else 100
     with tempfile.TemporaryDirectory() as folder:
         for rows_per_group in rows, 10 * rows:
-            file, memory = peak_megabytes(Path(folder), rows_per_group)
-            print(f"file {file:.0f} MB, peak memory {memory:.0f} MB", flush=True)
+            path = Path(folder, f"{rows_per_group}.hdf5")
+            write_2018_layout(path, rows_per_group)
+            train = "train", "--arch", "compact", "--epochs", 1, "--batch-size", 32
+            cost = cost_of(*train, "--data", path, "--out", path.with_suffix(""), **_STEADY)
+            print(f"a file of {path.stat().st_size / 1e6:.0f} MB: {cost}", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ _COMB_TEETH, _CALM_ROWS = 6, 12
 _PREFIX_SHARE = 1 / 8  # of a typical OFDM symbol
 
 
-def signal_share(samples: Samples, filled: float, is_clipped: bool = False) -> float:
+def signal_share(samples: Samples, filled: float, clipped_share: float = 0) -> float:
     """Roughly the share of the power that is not thermal noise, whose band is `filled` this far.
 
     Noise is as loud at one moment as the next, has a kurtosis of 2 and never repeats itself.
@@ -43,8 +43,8 @@ def signal_share(samples: Samples, filled: float, is_clipped: bool = False) -> f
     quiet = order_statistic(levels, 0.25) / (1 - 0.7 / np.sqrt(_MOMENT_SAMPLES))
     pulsed = 1 - quiet / levels.mean() - 0.6 / np.sqrt(len(levels))
     steadiness = 2 - kurtosis(power) - 12 / np.sqrt(len(samples))
-    # Clipping steadies noise too.
-    steady = np.sqrt(steadiness) if steadiness > (0.45 if is_clipped else 0.2) else 0
+    by_clipping = min(1.3 * np.sqrt(clipped_share), 0.65)  # which steadies noise too
+    steady = np.sqrt(steadiness) if steadiness > 0.2 + by_clipping else 0
     echo = find_echo(samples)
     repeated = min(echo.strength / _PREFIX_SHARE, 0.8) if echo.significance > SIGNIFICANT else 0
     return float(max(pulsed, steady, repeated))
@@ -184,4 +184,4 @@ def _beside(view: Spectrogram, box: Box, others: list[Box]) -> tuple[float, floa
         return 0, float(spectrum.sum())
     filled = spectrum.sum() ** 2 / (spectrum @ spectrum + 1e-300) / size
     samples = synthesise(view, frames, low, gains, size)
-    return signal_share(samples, filled, view.is_clipped), float(spectrum.sum())
+    return signal_share(samples, filled, view.clipped_share), float(spectrum.sum())

@@ -28,7 +28,7 @@ class _Part:
         """A bit of its sidebands or skirts, or a faint line that runs through it."""
         gap = -whole.box.shared_columns(self.box)
         if whole.box.shared_rows(self.box) < self.box.length - 2:
-            is_cut_off = -3 <= whole.box.shared_rows(self.box) and gap <= -0.7 * self.core.width
+            is_cut_off = whole.box.shared_rows(self.box) >= -3 and gap <= -0.7 * self.core.width
             return (is_cut_off or self._overlaps(whole)) and self.level < _SCRAP * whole.level
         reach = max(_SCRAP_REACH * whole.core.width, 3 * (self.energy < _SCRAP / 2 * whole.energy))
         is_small = self.box.width < 0.7 * whole.box.width and self.energy < _SCRAP * whole.energy

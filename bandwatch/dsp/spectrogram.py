@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import numpy as np
 
-
 from bandwatch.arrays import Array, Floats, Samples
 from bandwatch.dsp.fourier import fft
 from bandwatch.dsp.sliding import sliding_means, wrapped
@@ -84,12 +83,16 @@ class Spectrogram:
     power: Floats  # (rows, bins); a row sums to the mean power of its samples
     first_bin: int
     sample_count: int
-    is_clipped: bool
+    clipped_share: float  # of I and Q
     _courses: dict[Box, Floats] = field(default_factory=dict)
 
     @cached_property
     def bins(self) -> int:
         return int(self.power.shape[1])
+
+    @property
+    def is_clipped(self) -> bool:
+        return self.clipped_share > 0
 
     @property
     def hop(self) -> int:
@@ -150,7 +153,7 @@ def spectrogram(components: Array, full_scale: float) -> Spectrogram:
         np.add(means[::2], means[1::2], out=power[row : row + step].ravel())
     turn = _quiet_column(column_sums(power))
     opened = np.roll(power, -turn, axis=1) if turn else power
-    return Spectrogram(frames, opened, hop + turn, count, _is_clipped(components))
+    return Spectrogram(frames, opened, hop + turn, count, _clipped_share(components))
 
 
 @cache
@@ -197,9 +200,11 @@ def _dc_offset(components: Array, length: int) -> np.complex64:
     return np.complex64(median)
 
 
-def _is_clipped(components: Array) -> bool:
+def _clipped_share(components: Array) -> float:
+    """Going by the upper limit. It is 0 for as few as could meet their peak by chance."""
     some = components[:: len(components) // 4096 | 1]
-    return bool(np.count_nonzero(some == some.max()) > len(some) // 200 + 2)
+    at_top = int(np.count_nonzero(some == some.max()))
+    return 2 * at_top / len(some) if at_top > len(some) // 200 + 2 else 0
 
 
 def _quiet_column(spectrum: Floats) -> int:

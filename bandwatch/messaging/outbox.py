@@ -10,7 +10,7 @@ from bandwatch.messaging.patience import patiently
 from bandwatch.messaging.stalls import waiting_for
 from bandwatch.messaging.topics import MIB, Topic
 
-INTERVAL_S = 0.1  # between requests; after a pause, the first record goes at once
+INTERVAL_S = 0.15  # between requests; after a pause, the first record goes at once
 BATCH_BYTES = 2 * MIB
 
 Send = Callable[[str, bytes, float], Awaitable[object]]  # to a topic, with a timestamp

@@ -1,7 +1,5 @@
 """Fit what turns a trained classifier's outputs into honest probabilities."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
@@ -9,7 +7,7 @@ from bandwatch.models.bundle import Calibration
 from bandwatch.results import UNKNOWN
 from bandwatch.training.classifier import Classifier
 from bandwatch.training.dataset import thinned
-from bandwatch.training.feed import Feed
+from bandwatch.training.feed import Batch, Feed
 
 MAX_EXAMPLES = 20_000
 FAMILIAR_SHARE = 0.995  # of validation signals, weak ones too, that lie within the novelty limit
@@ -28,18 +26,17 @@ def calibrate(classifier: Classifier, feed: Feed) -> Calibration:
     """Fit the head's novelty score to the training split, and all else to the validation split."""
     data, head = feed.data, classifier.head
     if head is not None:
-        seen = [
-            (head.hidden(classifier.per_frame(batch.frames)[1], batch.measures), batch.targets)
-            for batch in feed.for_inference(thinned(data.train, MAX_EXAMPLES))
-        ]
-        head.fit_novelty(*_joined(seen))
 
-    outputs = []
-    for batch in feed.for_inference(thinned(data.validation, MAX_EXAMPLES)):
+        def hidden(batch: Batch) -> tuple[Tensor, Tensor]:
+            return head.hidden(classifier.per_frame(batch.frames)[1], batch.measures), batch.targets
+
+        head.fit_novelty(*feed.gather(hidden, thinned(data.train, MAX_EXAMPLES)))
+
+    def outputs(batch: Batch) -> tuple[Tensor, ...]:
         logits, embeddings = classifier.per_frame(batch.frames)
-        pooled = () if head is None else head(embeddings, batch.measures)
-        outputs.append((batch.targets, logits, *pooled))
-    targets, frame_logits, *of_head = _joined(outputs)
+        return batch.targets, logits, *(() if head is None else head(embeddings, batch.measures))
+
+    targets, frame_logits, *of_head = feed.gather(outputs, thinned(data.validation, MAX_EXAMPLES))
     if head is None:
         return Calibration(fit_temperature(frame_logits.mean(dim=1), targets))
     logits, novelty = of_head
@@ -51,7 +48,3 @@ def calibrate(classifier: Classifier, feed: Feed) -> Calibration:
         fit_temperature(logits, targets),
         novelty_limit,
     )
-
-
-def _joined(batches: Sequence[tuple[Tensor, ...]]) -> list[Tensor]:
-    return [torch.cat(column).cpu() for column in zip(*batches, strict=True)]

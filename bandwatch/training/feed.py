@@ -1,6 +1,6 @@
 """A data set's rows as tensors on the training device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,21 @@ class Feed:
     def for_inference(self, rows: Array) -> Iterator[Batch]:
         samples = int(np.prod(self.data.frames.shape[1:]))
         return self.batches(rows, max(INFERENCE_SAMPLES[self.device.type] // samples, 1))
+
+    def gather(self, answer: Callable[[Batch], Sequence[Tensor]], rows: Array) -> list[Tensor]:
+        """Each of `answer`'s outputs for all the rows, on the CPU.
+
+        Small tensors kept from every batch would fragment the heap, and so grow with the data.
+        """
+        columns: list[Tensor] = []
+        start = 0
+        for batch in self.for_inference(rows):
+            parts = answer(batch)
+            columns = columns or [part.new_empty(len(rows), *part.shape[1:]) for part in parts]
+            for column, part in zip(columns, parts, strict=True):
+                column[start : start + len(part)] = part
+            start += len(batch.targets)
+        return [column.cpu() for column in columns]
 
     def _read(self, rows: Array) -> Batch:
         data = self.data

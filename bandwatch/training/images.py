@@ -10,7 +10,7 @@ from bandwatch.training.network import Architecture, Network, Shape
 from bandwatch.training.recipe import Recipe, tuned
 
 WIDTH = 512
-MAX_SMALL_SIDE = 64
+
 VGG16_STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # width, convolutions
 
 
@@ -40,29 +40,40 @@ class BasicBlock(nn.Module):
         return nn.functional.relu(self.path(image) + self.shortcut(image))
 
 
+class _Convolution(nn.Conv2d):
+    """On a map one pixel high or wide, it trains without the taps that only meet padding."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(input)
+        weights, padding = self.weight, [int(size) for size in self.padding]
+        for axis in 0, 1:
+            if input.shape[2 + axis] == 1:
+                weights, padding[axis] = weights.narrow(2 + axis, padding[axis], 1), 0
+        return nn.functional.conv2d(input, weights, None, self.stride, padding)
+
+
 def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)
+        _Convolution(inputs, outputs, kernel, stride, kernel // 2, bias=False),
+        nn.BatchNorm2d(outputs),
     )
 
 
 def shrinking_stem(inputs: int, outputs: int) -> nn.Sequential:
-    """ResNet's opening for large images, which leaves a quarter of each side."""
+    """ResNet's opening, which leaves a quarter of each side."""
     return nn.Sequential(convolution(inputs, outputs, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
 
 
-def resnet18(side: int) -> nn.Sequential:
-    """Small images get the opening that is usual for CIFAR."""
-    is_small = side <= MAX_SMALL_SIDE
-    body = nn.Sequential(convolution(2, 64, 3), nn.ReLU()) if is_small else shrinking_stem(2, 64)
-    inputs = 64
+def resnet18() -> nn.Sequential:
+    body, inputs = shrinking_stem(2, 64), 64
     for width in (64, 128, 256, WIDTH):
         body.extend([BasicBlock(inputs, width, width // inputs), BasicBlock(width, width, 1)])
         inputs = width
     return body
 
 
-def vgg16(side: int) -> nn.Sequential:
+def vgg16() -> nn.Sequential:
     """The form with batch norm that is usual for CIFAR, at any side."""
     body, inputs = nn.Sequential(), 2
     for width, count in VGG16_STAGES:
@@ -73,12 +84,12 @@ def vgg16(side: int) -> nn.Sequential:
     return body
 
 
-def image_architecture(trunk: Callable[[int], nn.Module], *, learned: bool) -> Architecture:
+def image_architecture(trunk: Callable[[], nn.Module], *, learned: bool) -> Architecture:
     """`trunk` after the CT if `learned`, and otherwise after the STFT."""
 
     def build(shape: Shape, recipe: Recipe) -> Network:
         return Network(
-            nn.Sequential(ChannelsLast(), trunk(shape.length // SAMPLES_PER_PIXEL), global_mean()),
+            nn.Sequential(ChannelsLast(), trunk(), global_mean()),
             WIDTH,
             dense(WIDTH, shape.classes),
             ConvolutionalTransform(shape.length) if learned else None,

@@ -5,8 +5,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from bandwatch.training import lstm_passes
-
 SELU_WIDTH = 128
 
 
@@ -74,6 +72,8 @@ class LastState(nn.Module):
 
     def states(self, features: Tensor) -> Tensor:
         """Every hidden state: (length, n, units)."""
+        from bandwatch.training import lstm_passes  # loads Numba, which others never need
+
         inputs = features.permute(2, 0, 1)
         if self.training and lstm_passes.suits(self.lstm, inputs):
             return lstm_passes.lstm_states(self.lstm, inputs)

@@ -153,11 +153,9 @@ class Trainer:
         self.classifier.eval()
         progress = self.progress
         rows = thinned(self.data.validation, MAX_VALIDATION_EXAMPLES)
-        answers = [
-            (self.classifier(batch.frames, batch.measures), batch.targets)
-            for batch in self.feed.for_inference(rows)
-        ]
-        logits, targets = (torch.cat(column) for column in zip(*answers, strict=True))
+        logits, targets = self.feed.gather(
+            lambda batch: (self.classifier(batch.frames, batch.measures), batch.targets), rows
+        )
         progress.epochs_done += 1
         if not logits.isfinite().all():
             raise TrainingError(f"the training diverged in epoch {progress.epochs_done}")
@@ -168,7 +166,7 @@ class Trainer:
         if progress.accuracy >= progress.best_accuracy:
             progress.best_epoch, progress.best_accuracy = progress.epochs_done, progress.accuracy
             progress.best_weights = copy.deepcopy(self.classifier.state_dict())
-            progress.best_weights[self.classifier.last_bias_name()] += offsets
+            progress.best_weights[self.classifier.last_bias_name()] += offsets.to(self.device)
 
     def _wait_for_device(self) -> None:
         if self._stream is not None:

@@ -207,3 +207,25 @@ def test_fsk_tones_of_unlike_width_that_start_and_stop_together_are_one_emission
     air = np.where(bits(100), tone(-0.2), tone(0.1) * smeared) * gate(20000, 40000)
     (emission,) = emissions(10 * air + noise())
     assert emission.bandwidth_hz / RATE_HZ > 0.28
+
+
+def test_a_burst_that_clips_and_so_squashes_the_offset_keeps_its_own_time():
+    air = 60 * fsk(-0.06, 0.03, 20) * gate(40000, 52000) + (3 + 2j) + noise()
+    (emission,) = emissions(air.real.clip(-8, 8) + 1j * air.imag.clip(-8, 8))
+    assert emission.start_s * RATE_HZ == pytest.approx(40000, abs=1000)
+
+
+def test_a_carrier_that_is_keyed_at_exactly_0_hz_is_no_offset():
+    (emission,) = emissions(20 * gate(6000, 60000) + noise())
+    assert emission.duration_s * RATE_HZ == pytest.approx(54000, abs=1000)
+
+
+def test_clipped_noise_is_no_wide_signal():
+    air = noise()
+    assert not emissions(air.real.clip(-0.9, 0.9) + 1j * air.imag.clip(-0.9, 0.9))
+
+
+def test_clipped_fm_that_fills_the_band_is_found():
+    air = 10 * np.exp(1j * np.cumsum(1.6 * noise(seed=3).real)) + noise()
+    (emission,) = emissions(air.real.clip(-9, 9) + 1j * air.imag.clip(-9, 9))
+    assert emission.bandwidth_hz > RATE_HZ / 2

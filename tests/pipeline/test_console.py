@@ -19,6 +19,15 @@ from tests.pipeline.browser import open_browser
 from tests.pipeline.helpers import by_hand, new_name, wait_for_history, wait_until
 
 pytestmark = pytest.mark.timeout(900)  # the first run may fetch a browser
+# Whether a box has the hue of the legend's first label: the picture under the boxes is grey.
+IS_ON_THE_MAP = """
+    const [canvas, swatch] = [".map canvas", ".map .swatch"].map((s) => document.querySelector(s));
+    if (!swatch || !document.querySelector(".map .xtick")) return false;
+    const wanted = swatch.style.backgroundColor.match(/\\d+/g);
+    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    const isNear = (at) => wanted.every((level, part) => Math.abs(data[at + part] - level) < 32);
+    return data.some((_, at) => at % 4 === 0 && isNear(at));
+"""
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +75,7 @@ def test_a_group_that_is_labelled_names_later_emissions(page, stack, model, sens
     page.see("h3", "Nothing matches")
     send(stack, sensor, METER, range(5))
     page.see("tbody tr", sensor)
-    page.see(".map .js-fill")
+    wait_until(lambda: page.driver.execute_script(IS_ON_THE_MAP))
     send(stack, sensor, TYRE, range(2))
     wait_for_history(stack)
 
@@ -132,7 +141,7 @@ def test_a_recording_is_classified_once_its_rate_is_given(page, stack, tmp_path)
     page.type("[name=rate]", "250k" + Keys.ENTER)
     page.see("tbody tr", "868.04")
     page.see("tbody tr", "FSK")
-    page.see(".map .js-fill")
+    wait_until(lambda: page.driver.execute_script(IS_ON_THE_MAP))
 
 
 def test_with_tokens_a_reader_looks_and_only_an_operator_changes(page, stack, tmp_path):

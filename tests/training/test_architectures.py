@@ -13,6 +13,7 @@ from bandwatch.models.model import Model
 from bandwatch.training.architectures import architecture_named
 from bandwatch.training.bounds import bounded
 from bandwatch.training.costs import count_flops
+from bandwatch.training.images import convolution
 from bandwatch.training.job import Job
 from bandwatch.training.network import Shape
 from benchmarks.architectures import IQ_ARCHITECTURES, probabilities_in, random_case, toy_set
@@ -109,9 +110,15 @@ def test_flops_of_convolutions_agree_with_pytorchs_counter():
 def test_the_dae_masks_a_tenth_of_its_input_in_training_only():
     architecture = architecture_named("dae")
     network = architecture.build(Shape(2, 128, 3), architecture.paper)
-    seen = []
-    network.body.lstm.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    seen, states = [], network.body.states
+    network.body.states = lambda features: seen.append(features) or states(features)
     network.training_pass(torch.ones(50, 2, 128))[2].backward()
     network.eval()(torch.ones(2, 2, 128))
     assert [(batch == 0).float().mean() for batch in seen] == pytest.approx([0.1, 0], abs=0.015)
     assert network.decoder.weight.grad.abs().min() > 0
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 6), (6, 1), (2, 2)])
+def test_a_thin_map_is_convolved_alike_in_training(size):
+    layer, image = convolution(3, 4, 3, 2)[0], torch.randn(2, 3, *size)
+    torch.testing.assert_close(layer.train()(image), layer.eval()(image))

@@ -3,7 +3,6 @@
 import { ApiError } from "./api.js";
 import { h } from "./dom.js";
 
-export const NIGHT = "#0b1320";
 export const IS_TOUCHED = matchMedia("(pointer: coarse)").matches;
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: "reset" };
 let library;

@@ -41,7 +41,7 @@ export function portrait(result, signal) {
     { ticksuffix: " kHz", nticks: 5, exponentformat: "none" },
   ];
   if (!pictures) {
-    const note = "dB from its mean; a sweep has no samples";
+    const note = "dB from its mean";
     const band = result.band_picture && plot("Spectrum", note, curve(result.band_picture), kHz, {});
     return h(".portrait.bare", band || withoutSamples(result), probabilities(result));
   }
