@@ -11,7 +11,7 @@ from bandwatch.dsp.spectrogram import Box, Spectrogram
 _SCRAP = 0.06  # of the whole's energy
 _SCRAP_REACH = 0.35  # of the whole's width
 _NOTCH = 0.09  # of two parts' widths together: less than the guard band between two signals
-_TONE_BINS = 5
+_TONE_BINS, _LASTING_ROWS = 5, 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class _Part:
         if whole.box.shared_rows(self.box) < self.box.length - 2:
             is_cut_off = whole.box.shared_rows(self.box) >= -3 and gap <= -0.7 * self.core.width
             return (is_cut_off or self._overlaps(whole)) and self.level < _SCRAP * whole.level
+        if gap >= 0 and _LASTING_ROWS <= self.box.length < 0.85 * whole.box.length:
+            return False  # a neighbour, which keeps its own time
         reach = max(_SCRAP_REACH * whole.core.width, 3 * (self.energy < _SCRAP / 2 * whole.energy))
         is_small = self.box.width < 0.7 * whole.box.width and self.energy < _SCRAP * whole.energy
         return is_small and gap < reach
@@ -61,8 +63,10 @@ def merge_boxes(view: Spectrogram, floor: Floats, boxes: list[Box]) -> list[Box]
         course = view.course(box) - floor[box.columns].sum()
         spectrum = view.spectrum(box) - floor[box.columns] * box.length
         low, high = occupied_band(np.maximum(spectrum, np.float32(1e-30)), 0.99)
-        # Another signal that crosses the box for a while must not count as its own power.
-        level = min(float(course.sum()) / box.length, 3 * float(order_statistic(course, 0.75)))
+        # Another signal that crosses the box for a while must not count as its own power. Sparse
+        # pulses, which are off in most rows, must.
+        mean = float(course.sum()) / box.length
+        level = min(mean, max(3 * float(order_statistic(course, 0.75)), mean / 10))
         return _Part(box, replace(box, low=box.low + low, high=box.low + high), level)
 
     parts = [part for part in map(measured, boxes) if part.level > 0]

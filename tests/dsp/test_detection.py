@@ -229,3 +229,15 @@ def test_clipped_fm_that_fills_the_band_is_found():
     air = 10 * np.exp(1j * np.cumsum(1.6 * noise(seed=3).real)) + noise()
     (emission,) = emissions(air.real.clip(-9, 9) + 1j * air.imag.clip(-9, 9))
     assert emission.bandwidth_hz > RATE_HZ / 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sparse_train_of_pulses_is_found(seed):
+    pulses = np.arange(COUNT) % 4500 < 40
+    (emission,) = emissions(40 * pulses * tone(0.1) + noise(seed))
+    assert emission.duration_s * RATE_HZ > 0.9 * COUNT
+
+
+def test_a_weak_burst_beside_a_wide_steady_signal_is_no_part_of_it():
+    air = flat_band(0.1, 0.16, 25) + flat_band(0.225, 0.02, 18, seed=2) * gate(20000, 45000)
+    assert len(emissions(air + noise())) == 2
