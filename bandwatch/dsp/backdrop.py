@@ -149,7 +149,11 @@ def swallows(view: Spectrogram, backdrop: Box, box: Box) -> bool:
     """Whether `box` is only a louder part of a wide signal, rather than a signal on top of it."""
     energy_share = view.energy(box) / view.energy(backdrop)
     reach = view.bins / (8 if energy_share < _SKIRT else 50)
-    if box.shared_rows(backdrop) < box.length / 2 or box.shared_columns(backdrop) < -reach:
+    if box.shared_columns(backdrop) < -reach:
+        return False
+    if box.width > view.bins / 5 and box.shared_rows(backdrop) > 0 and energy_share < 1:
+        return True
+    if box.shared_rows(backdrop) < box.length / 2:
         return False
     area_share = box.area / backdrop.area
     return energy_share < max(0.25, _STANDS_OUT * area_share)

@@ -19,6 +19,7 @@ MIN_SAMPLES = 256
 MAX_EMISSIONS = 64  # in one block; the strongest are kept
 MAX_PAUSE_S = 0.02
 _CLEAR_OF_CLIPPING = 16.0  # over the floor
+_SPECK = 0.005  # of the energy of a signal, on whose slopes it lies
 
 
 def detect(
@@ -41,12 +42,12 @@ def detect(
         boxes = [box for box in boxes if levels[box.rows, box.columns].max() > _CLEAR_OF_CLIPPING]
     backdrops = find_backdrops(view, floor, boxes, pause_rows)
     channels = [channelise(view, *backdrop, samples_per_bandwidth) for backdrop in backdrops]
-    for box in boxes[:MAX_EMISSIONS]:
-        if any(swallows(view, backdrop, box) for backdrop, _ in backdrops):
-            continue
-        noise = float(floor.spectrum[box.columns].sum()) / box.width
-        if box.width > view.bins / 7:
-            box, noise = _down_its_slopes(view, box, noise)
+    apart = [
+        box
+        for box in boxes[:MAX_EMISSIONS]
+        if not any(swallows(view, backdrop, box) for backdrop, _ in backdrops)
+    ]
+    for box, noise in _widened(view, floor, apart).items():
         channel = channelise(view, box, noise, samples_per_bandwidth)
         if not channel.power:  # beside a step out of digital silence, a box can hold nothing
             continue
@@ -64,6 +65,29 @@ def _is_remnant(view: Spectrogram, floor: Floor, box: Box) -> bool:
     excess = view.energy(box) / box.length - noise
     always = float(floor.least[box.columns].sum()) - noise
     return excess < min(2.5 * always, 2 * spur_limit(view) * noise / box.width)
+
+
+def _widened(view: Spectrogram, floor: Floor, boxes: list[Box]) -> dict[Box, float]:
+    """Each box at its full width, with the noise in one of its cells. Some then prove to be one."""
+    noises: dict[Box, float] = {}
+    for box in boxes:
+        noise = float(floor.spectrum[box.columns].sum()) / box.width
+        if box.width > view.bins / 7:
+            box, noise = _down_its_slopes(view, box, noise)
+        around = (stronger for stronger in noises if box.share_within(stronger) > 0.6)
+        if any(view.energy(box) < _SPECK * view.energy(stronger) for stronger in around):
+            continue
+        if half := next((other for other in noises if _fill_the_band(view, box, other)), None):
+            box, noise = box | half, min(noise, noises.pop(half))
+        noises[box] = noise
+    return noises
+
+
+def _fill_the_band(view: Spectrogram, a: Box, b: Box) -> bool:
+    """Side by side and at once, as the halves of a cell do around its unused middle."""
+    are_wide = min(a.width, b.width) > 0.28 * view.bins and (a | b).width > 0.7 * view.bins
+    is_during = a.shared_rows(b) >= 0.3 * min(a.length, b.length)
+    return are_wide and is_during and -a.shared_columns(b) <= view.bins / 32
 
 
 def _down_its_slopes(view: Spectrogram, box: Box, noise: float) -> tuple[Box, float]:

@@ -213,7 +213,9 @@ def _is_ghost(piece: Piece, whole: Box, members: list[Piece]) -> bool:
     touches = -whole.shared_columns(box) <= 1 + 3 * piece.is_faint
     if touches and strength < (_PEER / 2 if box.width < 0.7 * whole.width else _SKIRT):
         return True
-    if _keyed_together(whole, box, len(piece.course)):
+    has_same_ends = abs(box.start - whole.start) <= 1 and abs(box.stop - whole.stop) <= 1
+    rows = len(piece.course)
+    if _keyed_together(whole, box, rows) or (has_same_ends and box.length < rows - 5):
         return True
     may_be_in_step = strength < _PEER and (piece.is_faint or abs(box.length - whole.length) <= 4)
     if may_be_in_step and _standardised(piece.course) @ _standardised(lead.course) > 0.9:

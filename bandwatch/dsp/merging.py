@@ -41,8 +41,11 @@ class _Part:
         if -self.box.shared_columns(other.box) > _NOTCH * (a.width + b.width):
             return False
         is_during = a.shared_rows(b) >= 0.8 * min(a.length, b.length)
-        is_notch = -a.shared_columns(b) < _NOTCH * (a.width + b.width)
-        is_split = is_during and is_notch and min(a.width, b.width) >= 4
+        gap = -a.shared_columns(b)
+        is_notch = gap < _NOTCH * (a.width + b.width) and min(a.width, b.width) >= 4
+        is_split = is_during and (
+            is_notch or (gap <= 3 and self.box.shared_columns(other.box) >= 0)
+        )
         return is_split or self._overlaps(other) or self._opens(other) or other._opens(self)
 
     def _overlaps(self, other: "_Part") -> bool:
