@@ -112,23 +112,18 @@ def dae_of(length):
     return new_bundle(manifest, {FRAME_GRAPH: model.SerializeToString()})
 
 
-def conv5_exports():
-    """Random weights, exported layer for layer as they train, and as `bandwatch train` does."""
+def plain_export(bundle):
+    """In float32, layer for layer as it trains, with weights of its own."""
     import torch
 
     from bandwatch.training.export import to_onnx
 
-    compact = open_bundle("compact")
-    manifest = replace(compact.manifest, name="conv5", architecture="conv5")
-    network, features = untrained(manifest), torch.from_numpy(features_for(compact, 8))
+    network, features = untrained(bundle.manifest), torch.from_numpy(features_for(bundle, 8))
     with torch.no_grad():
         for _ in range(20):
             network(features)  # sets the batch norms' statistics
-        graphs = [
-            to_onnx(form, {"features": features}, "logits", "embedding")
-            for form in (network, network.for_export())
-        ]
-    return [new_bundle(manifest, {FRAME_GRAPH: graph}) for graph in graphs]
+        graph = to_onnx(network, {"features": features}, "logits", "embedding")
+    return new_bundle(bundle.manifest, {FRAME_GRAPH: graph})
 
 
 def contenders(lengths):
@@ -143,7 +138,7 @@ def contenders(lengths):
         PREDICT: partial(by_predict, "auto"),
         "predict, float32": partial(by_predict, "float32"),
     }
-    plain, conv5 = conv5_exports()
+    conv5 = open_bundle("conv5")
     bundles = {("dae", length): dae_of(length) for length in lengths}
     found = {
         (*case, path): partial(make, bundle)
@@ -151,7 +146,8 @@ def contenders(lengths):
         for path, make in (peers | ours).items()
     }
     found["compact", 128, PREDICT] = partial(by_predict, "auto", open_bundle("compact"))
-    found["conv5", 128, PLAIN] = partial(in_onnx_runtime, plain)
+    found["compact", 128, ORT] = partial(in_onnx_runtime, open_bundle("compact"))
+    found["conv5", 128, PLAIN] = partial(in_onnx_runtime, plain_export(conv5))
     found |= {("conv5", 128, path): partial(make, conv5) for path, make in ours.items()}
     for (name, length), bundle in (bundles | {("conv5", 128): conv5}).items():
         print(f"{name} at {length}: predict runs on {Model(bundle, 'auto').runtime}.")
