@@ -4,13 +4,14 @@
 
 Lag is how far the results are behind the air: the time at which a result reaches a follower, less
 the time of the last sample that it covers. Sensors that cannot keep up therefore count as lag too.
+The time starts once all the dongles are on the air.
 It exits with 1 if lag grows, a result is missing, or memory or disk pass their limits.
 """
 
 import argparse
 import contextlib
 import json
-import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,26 +23,56 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from bandwatch.blocks import core_samples_for
 from bandwatch.client import ServiceError, is_drained, list_results, service_status
 from bandwatch.results import Cut
+from bandwatch.sensor.sources import SIMULATED_RATE_HZ
 from bandwatch.serving.settings import load_settings
 from bandwatch.stack.local import LocalStack
 from bandwatch.v1 import services_pb2 as api
 
 MAX_SERVICE_MB = 400
 MAX_LAG_GROWTH_S = 0.25
-IDLE_S = 30
-SURVEY_S = 3  # each asks the broker some thirty questions
+IDLE_S = 20
+SURVEY_S, SETTLING_S = 2, 5
+HOPELESS_LAG_S = 15
+BLOCK_S = core_samples_for(SIMULATED_RATE_HZ) / SIMULATED_RATE_HZ
+USAGE = "peak_rss_mb", "cpu_percent", "idle_cpu_percent"
 
 
-def follow(config, arrivals):
-    """Append (sensor, how far into its stream, lag in seconds) for each result cut by its block."""
-    with contextlib.suppress(ServiceError):  # the stack stops under it
-        for page in list_results(config, api.Query(), follow=True):
-            now_s = time.time()
-            for emission in (result.emission for result in page if Cut.END in result.emission.cut):
-                lag_s = now_s - emission.time_unix_ns / 1e9 - emission.duration_s
-                arrivals.append((emission.source, emission.end_s, lag_s))
+class Follower:
+    """Notes the lag of each result that its block cut, and which blocks gave results."""
+
+    def __init__(self, config):
+        self.lags_s, self.blocks = [], defaultdict(set)
+        threading.Thread(target=self._follow, args=[config], daemon=True).start()
+
+    def _follow(self, config):
+        with contextlib.suppress(ServiceError):  # the stack stops under it
+            for page in list_results(config, api.Query(), follow=True):
+                now_s = time.time()
+                for found in (result.emission for result in page):
+                    self.blocks[found.source].add((found.start_s + found.duration_s / 2) // BLOCK_S)
+                    if Cut.END in found.cut:
+                        self.lags_s.append(now_s - found.time_unix_ns / 1e9 - found.duration_s)
+
+
+@contextlib.contextmanager
+def dongle(stack, number, follower):
+    """It is on the air once it has made its scene, which takes seconds of CPU."""
+    name = f"dongle-{number}"
+    command = [sys.executable, "-m", "bandwatch", "sensor", "simulated", "--id", name]
+    command += ["--seed", str(number), "--config", str(stack.config_path)]
+    command += ["--spool", str(stack.data_dir / "spool")]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as sensor:
+        try:
+            while name not in follower.blocks:
+                if sensor.poll() is not None:
+                    sys.exit(sensor.stderr.read())
+                time.sleep(0.1)
+            yield psutil.Process(sensor.pid)
+        finally:
+            sensor.send_signal(signal.SIGINT)
 
 
 def cpu_s(processes):
@@ -58,37 +89,30 @@ def disk_bytes(folder):
 
 def run(stack, dongles, seconds):
     processes = {name: psutil.Process(child.pid) for name, child in stack.children.items()}
-    arrivals, waiting, disk, rss = [], [], [], defaultdict(int)
-    threading.Thread(target=follow, args=(stack.config, arrivals), daemon=True).start()
-    command = [sys.executable, "-m", "bandwatch", "sensor", "simulated", "--seconds", str(seconds)]
-    command += ["--config", str(stack.config_path), "--spool", str(stack.data_dir / "spool")]
-    sensors = [
-        subprocess.Popen(
-            [*command, "--id", f"dongle-{n}", "--seed", str(n)], stderr=subprocess.PIPE
-        )
-        for n in range(dongles)
-    ]
-    before = cpu_s(processes) | {"sensors": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])}
-    while any(sensor.poll() is None for sensor in sensors):
-        time.sleep(SURVEY_S)
-        waiting.append(
-            sum(topic.waiting for topic in service_status(stack.config, "ingest").topics)
-        )
-        disk.append(disk_bytes(stack.data_dir / "kafka"))
-        for name, process in processes.items():
-            rss[name] = max(rss[name], process.memory_info().rss)
-    for sensor in sensors:
-        if sensor.returncode:
-            sys.exit(sensor.stderr.read().decode())
-    deadline_s = time.monotonic() + 60
-    while not is_drained(stack.config) and time.monotonic() < deadline_s:
+    follower, disk, rss = Follower(stack.config), [], defaultdict(int)
+    with contextlib.ExitStack() as on_air:
+        sensors = {n: on_air.enter_context(dongle(stack, n, follower)) for n in range(dongles)}
+        time.sleep(SETTLING_S)
+        first, start_s, before = len(follower.lags_s), time.monotonic(), cpu_s(processes | sensors)
+        while (elapsed_s := time.monotonic() - start_s) < seconds:
+            time.sleep(min(SURVEY_S, seconds - elapsed_s))
+            disk.append(disk_bytes(stack.data_dir / "kafka"))
+            for name, process in (processes | sensors).items():
+                rss[name] = max(rss[name], process.memory_info().rss)
+            if follower.lags_s[-1] > HOPELESS_LAG_S:
+                sys.exit(f"the lag passed {HOPELESS_LAG_S} s after {elapsed_s:.0f} s")
+        used = {name: now - before[name] for name, now in cpu_s(processes | sensors).items()}
+        lags_s = follower.lags_s[first:]
+    while not is_drained(stack.config):
         time.sleep(0.5)
-    after = cpu_s(processes) | {"sensors": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])}
+    time.sleep(SETTLING_S)
+    drained = cpu_s(processes)
     time.sleep(IDLE_S)
-    idle = cpu_s(processes)
+    idle = {name: 100 * (now - drained[name]) / IDLE_S for name, now in cpu_s(processes).items()}
 
-    names, ends_s, lags_s = map(np.array, zip(*arrivals, strict=True))
-    second, last = (lags_s[ends_s // (seconds / 4) == quarter] for quarter in (1, 3))
+    usage = {name: (rss[name] / 1e6, 100 * used[name] / seconds, idle[name]) for name in processes}
+    usage["sensors"] = max(map(rss.get, sensors)) / 1e6, 100 * sum(map(used.get, sensors)) / seconds
+    _, second, _, last = map(np.median, np.array_split(lags_s, 4))
     return {
         "dongles": dongles,
         "seconds": seconds,
@@ -96,32 +120,20 @@ def run(stack, dongles, seconds):
         "cores": len(psutil.Process().cpu_affinity()),
         "lag_median_s": np.median(lags_s),
         "lag_99th_s": np.percentile(lags_s, 99),
-        "lag_growth_s": np.median(last) - np.median(second),
-        "most_records_waiting": max(waiting),
-        "least_seconds_covered": min(
-            ends_s[names == f"dongle-{n}"].max(initial=0) for n in range(dongles)
-        ),
+        "lag_growth_s": last - second,
+        "blocks": sum(map(len, follower.blocks.values())),
+        "blocks_missing": sum(int(max(seen)) + 1 - len(seen) for seen in follower.blocks.values()),
         "peak_disk_mb": max(disk) / 1e6,
-        "processes": {
-            name: {
-                "peak_rss_mb": rss[name] / 1e6 if name in rss else None,
-                "cpu_percent": 100 * (after[name] - before[name]) / seconds,
-                "idle_cpu_percent": 100 * (idle[name] - after[name]) / IDLE_S
-                if name in idle
-                else None,
-            }
-            for name in after
-        },
+        "idle_percent": sum(idle[name] for name in idle.keys() - {"kafka", "prometheus"}),
+        "processes": {name: dict(zip(USAGE, row, strict=False)) for name, row in usage.items()},
     }
 
 
 def verdicts(figures):
-    largest_mb = max(usage["peak_rss_mb"] or 0 for usage in figures["processes"].values())
+    largest_mb = max(usage["peak_rss_mb"] for usage in figures["processes"].values())
     return {
         "no growing lag": bool(figures["lag_growth_s"] < MAX_LAG_GROWTH_S),
-        "every dongle's results reach its last second": bool(
-            figures["least_seconds_covered"] >= figures["seconds"] - 1
-        ),
+        "every block gave results": not figures["blocks_missing"],
         f"no service above {MAX_SERVICE_MB} MB": largest_mb <= MAX_SERVICE_MB,
         "the broker's disk inside its budget": figures["peak_disk_mb"] <= figures["budget_mb"],
     }
@@ -133,14 +145,14 @@ def show(figures):
         "ready in {first_start_s:.1f} s when new and {second_start_s:.1f} s the second time\n"
         "lag: median {lag_median_s:.3f} s, 99th percentile {lag_99th_s:.3f} s, "
         "{lag_growth_s:+.3f} s from the second quarter to the last\n"
-        "records uncommitted: at most {most_records_waiting}\n"
+        "blocks: {blocks} gave results, and {blocks_missing} none\n"
+        "when idle, our processes use {idle_percent:.1f} % of a core\n"
         "broker's disk: at most {peak_disk_mb:.0f} MB of {budget_mb:.0f} MB\n".format(**figures)
     )
     print(f"{'':<13}{'peak RSS, MB':>14}{'CPU, % of a core':>18}{'idle CPU, %':>14}")
     for name, usage in figures["processes"].items():
-        cells = ["" if value is None else f"{value:.1f}" for value in usage.values()]
-        print("{:<13}{:>14}{:>18}{:>14}".format(name, *cells))
-    print("(The sensors' CPU includes making their scenes.)\n")
+        print("{:<13}{:>14}{:>18}{:>14}".format(name, *(f"{v:.1f}" for v in usage.values()), ""))
+    print()
     for claim, holds in figures["verdicts"].items():
         print("ok  " if holds else "FAIL", claim)
 

@@ -244,7 +244,7 @@ class StreamRunner:
     async def _watch_for_starving(self) -> None:
         """faust can stop fetching, silently, after a broker outage. A fresh process does not."""
         while True:
-            await asyncio.sleep(_IDLE_AFTER_S)
+            await asyncio.sleep(2 * _IDLE_AFTER_S)
             if not await self._is_starved():
                 continue
             began_s, patience_s = time.monotonic(), _STARVED_AFTER_S

@@ -18,7 +18,7 @@ def prepare_prometheus(folder: Path, port: int, metrics_ports: Mapping[str, int]
         for name, metrics_port in metrics_ports.items()
     ]
     config = {
-        "global": {"scrape_interval": "5s"},
+        "global": {"scrape_interval": "10s"},
         "rule_files": [str(_ALERTS)],
         "scrape_configs": jobs,
     }
