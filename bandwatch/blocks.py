@@ -171,7 +171,7 @@ def cut_blocks(stream: Stream, chunks: Iterable[bytes], first_sample: int = 0) -
         return IqBlock(stream, first_sample + done, data, lead, length)
 
     for chunk in chunks:
-        held.append(chunk)
+        held.append(bytes(chunk))  # a buffer may be filled again
         held_to += len(chunk)
         while held_to // width >= done + core + margin:
             yield next_block()

@@ -38,9 +38,8 @@ def estimate_floor(view: Spectrogram) -> Floor:
     is_heard = totals >= totals.max() * DYNAMIC_RANGE  # some recorders store pauses as 0
     heard, totals = stretches[is_heard], totals[is_heard]
     ordered = np.sort(heard.T.copy()).T
-    steady = ordered[3 * (len(heard) - 1) // 10] + np.float32(
-        DYNAMIC_RANGE * stretches.max() + 1e-30
-    )
+    loudest = stretches.max() or power.max()  # the stretches leave out the last few rows
+    steady = ordered[3 * (len(heard) - 1) // 10] + np.float32(DYNAMIC_RANGE * loudest + 1e-30)
     width = max(bins // 64, 3)
     smooth = sliding_means(wrapped(steady, width - 1), width)
     spectrum = _opened(smooth, int(bins * WIDEST_SHARE))
@@ -56,7 +55,7 @@ def estimate_floor(view: Spectrogram) -> Floor:
     at_ends = np.maximum(
         *(column_sums(end) / len(end) for end in (power[:_END_ROWS], power[-_END_ROWS:]))
     )
-    calm = heard[totals < 2 * totals.min()]
+    calm = heard[totals <= 2 * totals.min()]
     is_steady = (steady > 1.5 * spectrum) & (
         np.minimum(at_ends, 1.3 * calm.min(axis=0)) > 0.45 * steady
     )

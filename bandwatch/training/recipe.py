@@ -40,8 +40,10 @@ class Recipe:
         """An emission is many frames, so it takes fewer to fill a batch, and fewer passes."""
         recipe = replace(self, batch_size=max(self.batch_size // 8, 32)).for_small_set(examples)
         enough = math.ceil(MIN_EMISSION_STEPS * recipe.batch_size / max(examples, 1))
-        epochs = min(self.epochs, max(enough, EMISSION_EPOCHS))
-        return replace(recipe, epochs=epochs, preconditioned=False)
+        epochs = max(enough, EMISSION_EPOCHS)
+        if self.preconditioned:  # its few epochs are for SOAP, which is untried on emissions
+            return replace(recipe, epochs=epochs, preconditioned=False)
+        return replace(recipe, epochs=min(self.epochs, epochs))
 
 
 def tuned(epochs: int, learning_rate: float, batch_size: int = 512) -> Recipe:

@@ -73,11 +73,13 @@ export class AirMap {
     await draw(this.#plot, traces.filter(Boolean), layout, this.#signal);
     if (!this.#plot.layout) return void (this.#scene = null);
     this.#paint();
-    if (isFirst) this.#plot.on("plotly_relayout", () => this.#paint());
+    if (!isFirst) return;
+    this.#plot.on("plotly_relayout", () => this.#paint());
+    this.#plot.on("plotly_relayouting", (dragged) => this.#paint(dragged));
   }
 
-  #paint() {
-    paint(this.#canvas, this.#scene, this.#byLabel, this.#scales());
+  #paint(dragged) {
+    paint(this.#canvas, this.#scene, this.#byLabel, this.#scales(dragged));
   }
 
   #share() {
@@ -85,10 +87,13 @@ export class AirMap {
   }
 
   /** The ranges that are shown, zoomed or not, and what one pixel is of each. */
-  #scales() {
-    const { xaxis, yaxis } = this.#plot.layout ?? {};
-    const [low_hz, high_hz] = xaxis?.range ?? this.#scene.band_hz;
-    const [bottom_s, top_s] = yaxis?.range ?? this.#scene.span_s;
+  #scales(dragged = {}) {
+    const range = (name, whole) =>
+      (this.#plot.layout?.[name]?.range ?? whole).map(
+        (end, place) => dragged[`${name}.range[${place}]`] ?? end,
+      );
+    const [low_hz, high_hz] = range("xaxis", this.#scene.band_hz);
+    const [bottom_s, top_s] = range("yaxis", this.#scene.span_s);
     const width = this.#plot.clientWidth - MARGIN.l - MARGIN.r;
     const height = (this.#plot.clientHeight - MARGIN.t - MARGIN.b) * this.#share();
     const [pixel_hz, pixel_s] = [(high_hz - low_hz) / width, (top_s - bottom_s) / height];
