@@ -38,7 +38,7 @@ def iq(frames: Samples) -> Floats:
     features = np.empty((count, 2, length), np.float32)
     features[:, 0], features[:, 1] = frames.real, frames.imag
     parts = features.reshape(count, 2 * length)
-    parts /= _rms(parts)
+    parts *= 1 / _rms(parts)
     return features
 
 

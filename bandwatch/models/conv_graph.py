@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -13,20 +13,22 @@ from onnx.helper import make_node
 
 from bandwatch.arrays import Floats
 from bandwatch.models.bundle import FRAME_GRAPH
-from bandwatch.models.conv_kernel import Convolution
+from bandwatch.models.conv_kernel import Convolution, WinogradConvolution, rounded
 from bandwatch.models.graph import Graph, GraphError, OnnxGraph
 from bandwatch.models.onnx_parts import MismatchError, attributes, part, require, require_plain
 
 CHANNEL_MULTIPLE = 128  # whole panels on every host, and sums long enough to repay the rounding
+GROUP_FRAMES = 32  # so many frames' activations stay in the cache
 ELEMENT_WISE: dict[str, Callable[..., Floats]] = {"Relu": partial(np.maximum, 0), "Add": np.add}
 CONV_DEFAULTS = {"dilations": [1, 1], "group": 1, "pads": [0] * 4, "strides": [1, 1]}
+ROUNDED = "bandwatch.rounded."
 CHANNELS_LAST = (
     "bandwatch.channels_last"  # the image (1, length, n, channels) that the kernel takes
 )
 
 
 class _Step(NamedTuple):
-    function: Callable[..., Floats]
+    function: Callable[..., Any]
     inputs: Sequence[str]
     output: str
 
@@ -49,10 +51,20 @@ def fuse(serialised: bytes) -> Graph | None:
     except (MismatchError, GraphError):
         return None
 
+    last_readers = {name: step for step in steps for name in step.inputs}
+
     def run(features: Floats) -> list[Floats]:
+        groups = np.split(features, range(GROUP_FRAMES, len(features), GROUP_FRAMES))
+        return list(map(np.concatenate, zip(*map(run_group, groups), strict=True)))
+
+    def run_group(features: Floats) -> list[Floats]:
         values = {start: before(features)[0][0]}
         for step in steps:
-            values[step.output] = step.function(*(values[name] for name in step.inputs))
+            inputs = [values[name] for name in step.inputs]
+            for name in step.inputs:
+                if last_readers[name] is step:
+                    values.pop(name, None)  # its memory, still in the cache, serves the next step
+            values[step.output] = step.function(*inputs)
         return after(values[end][None])
 
     return run
@@ -69,6 +81,13 @@ def _steps(model: onnx.ModelProto) -> list[_Step]:
         if node.op_type in ELEMENT_WISE:
             step = _Step(ELEMENT_WISE[node.op_type], list(node.input), node.output[0])
         if step and known.issuperset(step.inputs):
+            if isinstance(
+                step.function, Convolution
+            ):  # a shortcut shares its rounded input with the main path
+                (image,), shared = step.inputs, f"{ROUNDED}{step.inputs[0]}"
+                steps += [_Step(rounded, [image], shared)] * (shared not in known)
+                known.add(shared)
+                step = step._replace(inputs=[shared])
             known.add(step.output)
             steps.append(step)
     return steps
@@ -90,7 +109,13 @@ def _wide_convolutions(model: onnx.ModelProto) -> dict[str, _Step]:
                 # Run rather than read, since weights that are stored as bytes are computed.
                 weights, bias = OnnxGraph(FRAME_GRAPH, part(model, {}, [weights_name, bias_name]))()
                 if not any(size % CHANNEL_MULTIPLE for size in weights.shape[:2]):
-                    kernel = Convolution(weights[..., 0], bias, stride, padding)
+                    layer = weights[..., 0], bias
+                    is_plain = (taps, stride, padding) == (3, 1, 1)
+                    kernel = (
+                        WinogradConvolution(*layer)
+                        if is_plain
+                        else Convolution(*layer, stride, padding)
+                    )
                     found[node.output[0]] = _Step(kernel, [image], node.output[0])
     return found
 

@@ -110,8 +110,8 @@ class LstmStack:
             table = gains * np.c_[layer.bias, layer.input_weights, layer.recurrent_weights]
             floats, weights = np.hsplit(table, [1 if number else 1 + self._channels])
             weights, step = _stored(weights / precision.state_levels, precision)
-            fill_panels(self._weights[number], weights.view(precision.word))
-            fill_panels(self._terms[number], np.hstack([step, floats]))
+            _fill_panels(self._weights[number], weights.view(precision.word))
+            _fill_panels(self._terms[number], np.hstack([step, floats]))
 
     def last_state(self, features: Floats) -> Floats:
         """From (n, channels, steps) to the top layer's last hidden state (n, units)."""
@@ -134,7 +134,7 @@ def _stored(weights: Array, precision: Precision) -> tuple[Array, Array]:
     return np.rint(weights / np.where(step > 0, step, 1)).astype(np.int16, order="C"), step
 
 
-def fill_panels(panels: Array, table: Array) -> None:
+def _fill_panels(panels: Array, table: Array) -> None:
     """Spread `table` (gates * units, rows) over the first rows of (panels, rows, gates, lanes)."""
     rows = table.shape[1]
     panels[:, :rows] = table.reshape(GATES, -1, LANES, rows).transpose(1, 3, 0, 2)
@@ -203,7 +203,17 @@ class Emitter:
                 for value, frame in zip(values, slots, strict=True):
                     total = self.multiply_add(weights, value, builder.load(frame[gate]))
                     builder.store(total, frame[gate])
+            last_block = builder.block
+        self._keep_rolled(last_block.terminator)
         return [[builder.load(slot) for slot in frame] for frame in slots]
+
+    def _keep_rolled(self, loop_end: Any) -> None:
+        """Unrolled, integer sums are reordered until they no longer fit in the registers."""
+        module = self.builder.module
+        rule = module.add_metadata(["llvm.loop.unroll.disable"])
+        loop = ir.MDValue(module, [], str(len(module.metadata)))
+        loop.operands = loop, rule  # a loop's description starts with itself
+        loop_end.set_metadata("llvm.loop", loop)
 
     def squash(self, x: Any) -> Any:
         # As integers, floats of one sign sort by size; and integer units are the less busy ones.

@@ -25,6 +25,7 @@ from bandwatch.models.trial import try_graphs
 from bandwatch.results import UNKNOWN
 
 BATCH_BYTES = 192 * 1024  # of features: a network's activations then stay in the processor's cache
+BATCHES_A_PASS = 4  # of the checks and the softmax, whose calls cost more than their work
 PROBE_SAMPLES = 2**15
 MIN_PROBES = 32
 NOVELTY_STEEPNESS = 12.0
@@ -35,7 +36,8 @@ class ModelInputError(BandwatchError, ValueError):
 
 
 def softmax(logits: Floats) -> Floats:
-    odds: Floats = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    highest = logits.T.copy().max(axis=0).T  # several times as quick as along a short last axis
+    odds: Floats = np.exp(logits - highest[..., None])
     odds /= odds.sum(axis=-1, keepdims=True)
     return odds
 
@@ -87,7 +89,8 @@ class Model:
                 raise ModelInputError("the frames hold NaN, or values too large for float32")
             return [self.probabilities(self._features(batch)[0][:, None], None)]
 
-        return self._in_batches(answer, self._as_frames(frames), (len(self.labels),))[0]
+        rows, size = self._as_frames(frames), BATCHES_A_PASS * self._batch_size
+        return self._in_batches(answer, rows, (len(self.labels),), size=size)[0]
 
     def transform(self, frames: Array) -> Floats:
         """From frames (n, frame_length) to the network's features (n, *feature_shape)."""
@@ -126,9 +129,9 @@ class Model:
     def _pooled(self, logits: Floats, embeddings: Floats, measures: Floats | None) -> Floats:
         calibration = self.manifest.calibration
         if self._head is None or measures is None:
-            return softmax(
-                logits.sum(axis=1) / np.float32(logits.shape[1] * calibration.frame_temperature)
-            )
+            count = logits.shape[1]
+            total = logits.sum(axis=1) if count > 1 else logits[:, 0]
+            return softmax(total / np.float32(count * calibration.frame_temperature))
         if measures.shape[1] != self.measure_count:
             raise BundleError(
                 f"the model {self.id} takes {self.measure_count} measures of an emission, and this "
@@ -163,14 +166,19 @@ class Model:
         return self._features(probe_frames(self.manifest, count))[0]
 
     def _in_batches(
-        self, function: Callable[[Array], list[Floats]], rows: Array, *shapes: tuple[int, ...]
+        self,
+        function: Callable[[Array], list[Floats]],
+        rows: Array,
+        *shapes: tuple[int, ...],
+        size: int = 0,
     ) -> list[Floats]:
         """Gather `function`'s outputs, whose rows have `shapes`, a batch of `rows` at a time."""
-        if 0 < len(rows) <= self._batch_size:
+        size = size or self._batch_size
+        if 0 < len(rows) <= size:
             return function(rows)
         outputs = [np.empty((len(rows), *shape), np.float32) for shape in shapes]
-        for start in range(0, len(rows), self._batch_size):
-            batch = slice(start, start + self._batch_size)
+        for start in range(0, len(rows), size):
+            batch = slice(start, start + size)
             for output, part in zip(outputs, function(rows[batch]), strict=True):
                 output[batch] = part
         return outputs

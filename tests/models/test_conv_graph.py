@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bandwatch.models.conv_graph import fuse
-from bandwatch.models.conv_kernel import Convolution
+from bandwatch.models.conv_kernel import Convolution, WinogradConvolution, rounded
 from bandwatch.models.graph import OnnxGraph
 from tests.models.graphs import graph, noise
 from tests.models.test_lstm_kernel import needs_int16
@@ -66,7 +66,16 @@ def by_definition(image, weights, bias, stride, padding):
 def test_a_convolution_of_any_size_is_right(length, count, taps, stride, is_padded):
     layer = noise(64, 10, taps) / np.sqrt(10 * taps), noise(64), stride, is_padded * (taps // 2)
     image = noise(length, count, 10)
-    np.testing.assert_allclose(Convolution(*layer)(image), by_definition(image, *layer), atol=1e-3)
+    np.testing.assert_allclose(
+        Convolution(*layer)(rounded(image)), by_definition(image, *layer), atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("length", [1, 2, 4, 5, 8, 11])
+def test_winograds_convolution_is_right(length):
+    layer, image = (noise(64, 10, 3) / np.sqrt(30), noise(64)), noise(length, 3, 10)
+    expected = by_definition(image, *layer, 1, 1)
+    np.testing.assert_allclose(WinogradConvolution(*layer)(image), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("size", [0, 1e-15, 1e15])
@@ -75,7 +84,7 @@ def test_no_sum_overflows(size, taps, spread):
     """The worst case: inputs in proportion to their weights."""
     image, weights = np.zeros((taps, 1, 512), np.float32), np.zeros((64, 512, taps), np.float32)
     image[..., :spread], weights[:, :spread] = size, -1
-    found = Convolution(weights, np.zeros(64, np.float32), 1, 0)(image)
+    found = Convolution(weights, np.zeros(64, np.float32), 1, 0)(rounded(image))
     np.testing.assert_allclose(found, -size * taps * spread, rtol=2e-3)
 
 
