@@ -1,8 +1,8 @@
-"""Send frames through a running stack for every architecture, and compare its answers to PyTorch's.
+"""Check that every architecture learns, and answers through a running stack as it does in PyTorch.
 
     python -m benchmarks.architectures [ARCH...] [--lengths 128 1024]
 
-The weights are random, and scaled so that every frame gets an answer of its own.
+For the stack, the weights are random, and scaled so that every frame gets an answer of its own.
 """
 
 import argparse
@@ -25,11 +25,13 @@ from bandwatch.training.dataset import DataSet
 from bandwatch.training.datasets.ready_cut import ready_cut_set, split_in_blocks
 from bandwatch.training.export import TOLERANCE, export_graphs
 from bandwatch.training.features import as_channels
+from bandwatch.training.job import Job
 
 IQ_ARCHITECTURES = [name for name in NAMES if architecture_named(name).transform != "psd"]
 TOY_LABELS = ("CARRIER", "OOK", "QPSK")
 FRAMES_SENT = 6  # at 1024 samples, the image features of these fill two records
 TIMEOUT_S = 300
+LEARNED = 0.8  # chance is a third
 
 
 def toy_set(length: int, count: int) -> DataSet:
@@ -45,6 +47,17 @@ def toy_set(length: int, count: int) -> DataSet:
     return ready_cut_set(
         "toy", TOY_LABELS, frames, targets, snr_db, split_in_blocks(targets, snr_db)
     )
+
+
+def short_run(name: str, length: int) -> float:
+    """The validation accuracy on the toy set, as soon as it counts as learned."""
+    changes = {"epochs": 10, "batch_size": 12, "augment": False, "fit_offsets": False}
+    if architecture_named(name).makes_images:
+        changes |= {"learning_rate": 1e-4}
+    trainer = Job(name, changes=changes).trainer(toy_set(length, 384))
+    while trainer.progress.epochs_done < 10 and trainer.progress.best_accuracy <= LEARNED:
+        trainer.run_epoch()
+    return trainer.progress.best_accuracy
 
 
 @torch.no_grad()
@@ -123,8 +136,12 @@ def main() -> None:
     parser.add_argument("--lengths", nargs="+", type=int, default=[128, 1024])
     options = parser.parse_args()
     cases = [(name, length) for name in options.names for length in options.lengths]
+    all_learn = True
+    for name in options.names:
+        all_learn &= (accuracy := short_run(name, 128)) > LEARNED
+        print(f"{name:14} learns to {accuracy:.0%} on frames of 128", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(not compare_through_stack(cases, Path(folder)))
+        sys.exit(not (compare_through_stack(cases, Path(folder)) and all_learn))
 
 
 if __name__ == "__main__":

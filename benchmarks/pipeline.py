@@ -35,7 +35,7 @@ MAX_SERVICE_MB = 400
 MAX_LAG_GROWTH_S = 0.25
 IDLE_S = 20
 SURVEY_S, SETTLING_S = 2, 5
-HOPELESS_LAG_S = 15
+HOPELESS_LAG_S = 10
 BLOCK_S = core_samples_for(SIMULATED_RATE_HZ) / SIMULATED_RATE_HZ
 USAGE = "peak_rss_mb", "cpu_percent", "idle_cpu_percent"
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from bandwatch import load_model
+from bandwatch.models.bundle import open_bundle
 from bandwatch.results import UNKNOWN
 from bandwatch.simulation.matching import audit, match
 from bandwatch.simulation.receiver import receive
@@ -64,3 +65,10 @@ def test_real_devices(model, shared_data, family):
         answer(results_for(model, *read_capture(folder, row)), "family") for row in devices.values()
     ]
     assert answers.count(family) / len(answers) > 0.8
+
+
+def test_conv5_is_small_and_names_plain_signals():
+    assert sum(map(len, open_bundle("conv5").graphs.values())) < 6e6
+    air = 5 * (bits(100) * tone(0.1) + fsk(-0.2, 0.05, 50)) * gate(9000, 56000) + noise()
+    results = results_for(load_model("conv5", "float32"), air, RATE_HZ)
+    assert sorted(result.family for result in results) == ["FSK", "OOK"]

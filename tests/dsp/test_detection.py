@@ -241,3 +241,8 @@ def test_a_sparse_train_of_pulses_is_found(seed):
 def test_a_weak_burst_beside_a_wide_steady_signal_is_no_part_of_it():
     air = flat_band(0.1, 0.16, 25) + flat_band(0.225, 0.02, 18, seed=2) * gate(20000, 45000)
     assert len(emissions(air + noise())) == 2
+
+
+def test_a_burst_in_the_last_rows_of_digital_silence_is_measurable():
+    (emission,) = emissions(tone(0.1) * gate(COUNT - 2000, COUNT))
+    assert emission.duration_s * RATE_HZ == pytest.approx(2000, abs=300)

@@ -14,9 +14,14 @@ from bandwatch.training.architectures import architecture_named
 from bandwatch.training.bounds import bounded
 from bandwatch.training.costs import count_flops
 from bandwatch.training.images import convolution
-from bandwatch.training.job import Job
 from bandwatch.training.network import Shape
-from benchmarks.architectures import IQ_ARCHITECTURES, probabilities_in, random_case, toy_set
+from benchmarks.architectures import (
+    IQ_ARCHITECTURES,
+    LEARNED,
+    probabilities_in,
+    random_case,
+    short_run,
+)
 
 
 def test_the_registry_holds_every_architecture_of_the_papers():
@@ -44,17 +49,7 @@ def test_parameter_counts_are_the_papers(name, published):
 @pytest.mark.parametrize("name", THE_LARGEST_SLOW)
 def test_it_learns(name):
     """The image networks get short frames, which cost a sixteenth; the benchmarks give them 128."""
-    makes_images = architecture_named(name).makes_images
-    data = toy_set(32 if makes_images else 128, 384)
-    changes = {"epochs": 6, "batch_size": 12, "augment": False, "fit_offsets": False}
-    if makes_images:
-        changes |= {"learning_rate": 1e-4}
-    trainer = Job(name, changes=changes).trainer(data)
-    for _ in range(changes["epochs"]):
-        trainer.run_epoch()
-        if trainer.progress.accuracy > 0.6:  # chance is a third
-            break
-    assert trainer.progress.accuracy > 0.6
+    assert short_run(name, 32 if architecture_named(name).makes_images else 128) > LEARNED
 
 
 @pytest.mark.parametrize("length", [128, 1024])

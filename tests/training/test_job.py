@@ -130,13 +130,14 @@ def test_the_head_learns_from_measures_and_knows_a_stranger(emissions, tmp_path)
     assert {model.labels[answer] for answer in answers} == {"unknown"}
 
 
-def test_a_small_set_still_gets_enough_steps(toy, emissions):
-    job = Job("compact")
+@pytest.mark.parametrize(("name", "batch_size"), [("compact", 64), ("dae", 32)])
+def test_a_small_set_still_gets_enough_steps(toy, emissions, name, batch_size):
+    job = Job(name)
     assert len(toy.train) // job.recipe(toy).batch_size > 20
     recipe = job.recipe(emissions)
     assert 900 < recipe.epochs * (len(emissions.train) // recipe.batch_size) < 1100
     recipe = job.recipe(replace(emissions, train=np.arange(100_000)))
-    assert (recipe.epochs, recipe.batch_size) == (20, 64)
+    assert (recipe.epochs, recipe.batch_size) == (20, batch_size)
 
 
 def test_conv5_with_int8_weights_fits_in_3_mb(emissions, tmp_path):
