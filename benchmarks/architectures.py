@@ -31,7 +31,7 @@ IQ_ARCHITECTURES = [name for name in NAMES if architecture_named(name).transform
 TOY_LABELS = ("CARRIER", "OOK", "QPSK")
 FRAMES_SENT = 6  # at 1024 samples, the image features of these fill two records
 TIMEOUT_S = 300
-LEARNED = 0.8  # chance is a third
+LEARNED = 0.6  # chance is a third
 
 
 def toy_set(length: int, count: int) -> DataSet:

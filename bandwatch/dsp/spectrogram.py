@@ -100,7 +100,8 @@ class Spectrogram:
 
     def place(self, column: Column) -> Column:
         """Where a column of `power` lies in `frames`."""
-        return (column + self.first_bin - self.hop) % self.bins
+        placed: Column = (column + self.first_bin - self.hop) % self.bins
+        return placed
 
     def columns(self, frames: slice, low: int, count: int) -> Samples:
         """Those frames' values in `count` columns from `low`, which may wrap around."""

@@ -65,7 +65,7 @@ class Convolution:
         if output is None:
             output = np.empty((positions, count, len(self._bias)), np.float32)
         layer = self._weights, self._terms, self._bias, self._stride, self._padding
-        _convolve(*image, *layer, output)
+        _convolve(image.words, image.steps, *layer, output)
         return output
 
 

@@ -58,7 +58,7 @@ class _Layer(torch.autograd.Function):
         return states
 
     @staticmethod
-    def backward(context: Any, *of_outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(context: Any, *of_outputs: Tensor) -> tuple[Tensor | None, Tensor]:
         of_states = of_outputs[0].contiguous().numpy()
         steps, count, units = of_states.shape
         channels = context.channels if context.needs_input_grad[0] else 0
@@ -67,7 +67,8 @@ class _Layer(torch.autograd.Function):
         out = of_inputs.numpy()
 
         def of_group(number: int) -> Floats:
-            return _backward(*context.groups[number], table, of_states, number * GROUP_FRAMES, out)
+            seen, gates, cells = context.groups[number]
+            return _backward(seen, gates, cells, table, of_states, number * GROUP_FRAMES, out)
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             of_weights = np.sum(list(pool.map(of_group, range(len(context.groups)))), axis=0)
