@@ -50,7 +50,7 @@ WATCH = """
     window.responses = [];
     const afterPaint = (note) => requestAnimationFrame(() => setTimeout(note));
     const watch = new MutationObserver(() => {
-        for (const [name, selector] of [["list", "tbody tr"], ["map", ".map .xtick"]])
+        for (const [name, selector] of [["list", "tbody tr"], ["map", ".map .scale"]])
             if (!(name in seen) && document.querySelector(selector)) {
                 seen[name] = null;
                 afterPaint(() => (seen[name] = performance.now() / 1000));

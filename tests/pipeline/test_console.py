@@ -4,7 +4,7 @@ import csv
 from urllib.parse import urlencode
 
 import pytest
-from selenium.webdriver import Keys
+from selenium.webdriver import ActionChains, Keys
 
 from bandwatch.access.secrets import Secrets
 from bandwatch.client import load_config
@@ -21,8 +21,8 @@ from tests.pipeline.helpers import by_hand, new_name, wait_for_history, wait_unt
 pytestmark = pytest.mark.timeout(900)  # the first run may fetch a browser
 # Whether a box has the hue of the legend's first label: the picture under the boxes is grey.
 IS_ON_THE_MAP = """
-    const [canvas, swatch] = [".map canvas", ".map .swatch"].map((s) => document.querySelector(s));
-    if (!swatch || !document.querySelector(".map .xtick")) return false;
+    const [canvas, swatch] = [".map .boxes", ".map .swatch"].map((s) => document.querySelector(s));
+    if (!swatch || !document.querySelector(".map .scale")) return false;
     const wanted = swatch.style.backgroundColor.match(/\\d+/g);
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     const isNear = (at) => wanted.every((level, part) => Math.abs(data[at + part] - level) < 32);
@@ -142,6 +142,17 @@ def test_a_recording_is_classified_once_its_rate_is_given(page, stack, tmp_path)
     page.see("tbody tr", "868.04")
     page.see("tbody tr", "FSK")
     wait_until(lambda: page.driver.execute_script(IS_ON_THE_MAP))
+
+    def scale():
+        return [mark.text for mark in page.driver.find_elements("css selector", ".scale.across")]
+
+    whole, plot = scale(), page.driver.find_element("css selector", ".map .plot")
+    assert "868 MHz" in whole
+    page.driver.execute_script("arguments[0].scrollIntoView()", plot)
+    ActionChains(page.driver).drag_and_drop_by_offset(plot, 90, 0).perform()
+    assert {text[:5] for text in scale()} <= {"868.0", "868 M"}
+    ActionChains(page.driver).double_click(plot).perform()
+    assert scale() == whole
 
 
 def test_with_tokens_a_reader_looks_and_only_an_operator_changes(page, stack, tmp_path):

@@ -43,6 +43,6 @@ def demo(
             typer.echo(f"Starting Kafka, Prometheus and the services in {stack.data_dir}")
             stack.start_all()
         config = load_config(settings.data_dir / FILE_NAME)
-        typer.echo(f"Metrics: http://{config.address('prometheus')}")
+        typer.echo(f"Prometheus API: http://{config.address('prometheus')}")
         typer.echo(f"Console: {config.address('console')}")
         run_demo(config, seconds or (None if sys.stdout.isatty() else _UNATTENDED_S))

@@ -1,4 +1,4 @@
-// The map's picture and boxes, on a canvas under Plotly's axes: as SVG, thousands of boxes are slow.
+// The map's picture, boxes and spectrum. Plotly takes over a second to load, and draws boxes slowly.
 import { paintOf } from "./colours.js";
 
 const [NIGHT_RGB, BRIGHT_RGB] = [
@@ -19,6 +19,8 @@ const STRIPES = {
 export function paint(canvas, { picture, origin_s, isLive }, marksByLabel, view) {
   const { width, height, low_hz, bottom_s, pixel_hz, pixel_s } = view;
   const context = cleared(canvas, width, height);
+  context.fillStyle = NIGHT;
+  context.fillRect(0, 0, width, height);
   const across = (at_hz) => (at_hz - low_hz) / pixel_hz;
   const down = (at_s) => height - (at_s - origin_s - bottom_s) / pixel_s;
   if (picture) {
@@ -45,25 +47,42 @@ export function paint(canvas, { picture, origin_s, isLive }, marksByLabel, view)
   }
 }
 
+/** Gives the levels at the canvas's bottom and top. */
+export function paintSpectrum(canvas, { y, x0, dx }, { width, low_hz, pixel_hz }, height) {
+  const context = cleared(canvas, width, height);
+  const levels_db = new Float32Array(bytesOf(y).buffer);
+  const known_db = levels_db.filter(Number.isFinite);
+  const [bottom_db, top_db] = [Math.min(...known_db) - 2, Math.max(...known_db) + 2];
+  levels_db.forEach((level_db, bin) => {
+    const down = (height * (top_db - level_db)) / (top_db - bottom_db);
+    context.lineTo((x0 + bin * dx - low_hz) / pixel_hz, down);
+  });
+  Object.assign(context, { strokeStyle: "#2f8fdd", lineWidth: 1.25, lineJoin: "round" }).stroke();
+  return [bottom_db, top_db];
+}
+
+function bytesOf({ bdata }) {
+  const text = atob(bdata);
+  return new Uint8Array(text.length).map((_, place) => text.charCodeAt(place));
+}
+
 function cleared(canvas, width, height) {
   Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
   Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   const context = canvas.getContext("2d");
   context.scale(devicePixelRatio, devicePixelRatio);
-  context.fillStyle = NIGHT;
-  context.fillRect(0, 0, width, height);
   return context;
 }
 
-/** From bytes, packed as for Plotly, to an image with a pixel for each. */
-function shaded({ bdata, shape }) {
-  const [rows, columns] = shape.split(",").map(Number);
-  const [shades, image] = [atob(bdata), new ImageData(columns, rows)];
+/** An image with a pixel for each of the packed bytes. */
+function shaded(packed) {
+  const [rows, columns] = packed.shape.split(",").map(Number);
+  const [shades, image] = [bytesOf(packed), new ImageData(columns, rows)];
   image.data.fill(255);
   NIGHT_RGB.forEach((night, part) => {
     const step = (BRIGHT_RGB[part] - night) / 255;
     for (let cell = 0; cell < shades.length; cell++) {
-      image.data[4 * cell + part] = night + step * shades.charCodeAt(cell);
+      image.data[4 * cell + part] = night + step * shades[cell];
     }
   });
   const canvas = new OffscreenCanvas(columns, rows);

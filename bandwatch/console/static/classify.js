@@ -1,19 +1,7 @@
 // Classify recordings that are dropped on the page. Nothing is stored.
 import { session, upload } from "./api.js";
 import { CONFIDENCE, FREQUENCY, LABEL, LENGTH, SNR, WIDTH } from "./columns.js";
-import {
-  button,
-  card,
-  empty,
-  failed,
-  field,
-  fill,
-  h,
-  loading,
-  select,
-  table,
-  toastFailure,
-} from "./dom.js";
+import { button, card, empty, failed, field, fill, h, loading, select, table } from "./dom.js";
 import * as format from "./format.js";
 import { AirMap } from "./map.js";
 
@@ -127,7 +115,7 @@ function report({ name, error, rows, counts, map: scene }, signal) {
   const hidden = total > rows.length ? `; ${rows.length.toLocaleString()} are shown` : "";
   const none = empty("No emissions found", "If there should be some, check the options above.");
   const map = scene && new AirMap(signal);
-  if (map) queueMicrotask(() => map.show(scene).catch(toastFailure)); // once it has a size
+  map?.show(scene);
   const list = h(".scroll", rows.length ? table(COLUMNS, rows) : none);
   const note = h("span.quiet", format.counted(total, "emission") + hidden);
   return card(name, note, h(".survey", map?.element, list));

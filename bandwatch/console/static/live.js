@@ -6,7 +6,6 @@ import { select, table, toastFailure } from "./dom.js";
 import { filterBar, filtersIn, offer } from "./filters.js";
 import * as format from "./format.js";
 import { AirMap } from "./map.js";
-import { load as loadPlotting } from "./plots.js";
 
 const INTERVAL_MS = 1000;
 const SENSORS_INTERVAL_MS = 5000;
@@ -16,7 +15,6 @@ const WINDOWS_S = [10, 30, 120, 600, 3600];
 const [SAMPLES_WINDOW_S, SWEEPS_WINDOW_S] = [30, 600];
 
 export function show(root, parameters, signal) {
-  loadPlotting().catch(() => {}); // it takes the longest, so it goes first
   const filters = filtersIn(parameters);
   const pause = button("Pause", () => setPaused(!view.isPaused));
   const setPaused = (isPaused) => {
@@ -202,7 +200,7 @@ function mapCard(view) {
     const band_hz = within(heard?.band_hz ?? bandOf(inView), news.band_hz);
     const times = { origin_s: end_s, span_s: [-window_s, 0], isLive: true };
     const drawn = { spectrum: heard?.spectrum, picture: isByClock && heard?.picture };
-    await map.show({ ...times, ...drawn, band_hz, marks: inView });
+    map.show({ ...times, ...drawn, band_hz, marks: inView });
     const end = isByClock ? format.moment(1000 * end_s) : format.duration(end_s);
     const cut =
       inView.length === news.limit ? `; the newest ${format.counted(news.limit, "result")}` : "";

@@ -3,11 +3,11 @@
 import { ApiError } from "./api.js";
 import { h } from "./dom.js";
 
-export const IS_TOUCHED = matchMedia("(pointer: coarse)").matches;
+const IS_TOUCHED = matchMedia("(pointer: coarse)").matches;
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: "reset" };
 let library;
 
-export function load() {
+function load() {
   library ??= new Promise((resolve, reject) => {
     const onerror = () => {
       library = null;
