@@ -35,6 +35,7 @@ from bandwatch.training.scoring import score
 
 RUNS = [
     *(f"{arch}:best:{seed}" for arch in ("compact", "dae") for seed in range(3)),
+    "dae:best:0:mask_fraction=0.1",
     "dae:paper:0",
     "dae:paper:0:mask_fraction=0",
     *(
