@@ -48,8 +48,8 @@ def amplitude_phase(frames: Samples) -> Floats:
 
     count, length = frames.shape
     features = np.empty((count, 2, length), np.float32)
-    # Writeable, or Numba would compile for both kinds of array.
-    polar(np.require(frames, np.complex64, ["C", "W"]).view(np.float32), features)
+    # A writeable copy, or Numba would compile for both kinds of array.
+    polar(np.array(frames, np.complex64, order="C").view(np.float32), features)
     return features
 
 

@@ -34,12 +34,14 @@ class OnnxGraph:
             raise GraphError(f"{name} does not load ({_one_line(error)})") from None
         inputs = self._session.get_inputs()
         self._input_names = [value.name for value in inputs]
+        self._output_names = [value.name for value in self._session.get_outputs()]
         # An axis is a number where its size is fixed.
         self.input_shapes: list[list[int | str | None]] = [value.shape for value in inputs]
 
     def __call__(self, *inputs: Floats) -> list[Floats]:
         try:
-            return list(self._session.run(None, dict(zip(self._input_names, inputs, strict=True))))
+            given = dict(zip(self._input_names, inputs, strict=True))
+            return list(self._session.run(self._output_names, given))
         except Exception as error:
             shapes = " and ".join(str(values.shape) for values in inputs)
             raise GraphError(f"{self.name} does not run on {shapes} ({_one_line(error)})") from None

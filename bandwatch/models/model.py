@@ -36,9 +36,9 @@ class ModelInputError(BandwatchError, ValueError):
 
 
 def softmax(logits: Floats) -> Floats:
-    highest = logits.T.copy().max(axis=0).T  # several times as quick as along a short last axis
+    highest = np.maximum.reduce(logits.T.copy()).T  # quicker than along a short last axis
     odds: Floats = np.exp(logits - highest[..., None])
-    odds /= odds.sum(axis=-1, keepdims=True)
+    odds /= np.add.reduce(odds, axis=-1, keepdims=True)
     return odds
 
 
@@ -83,8 +83,9 @@ class Model:
         """From complex frames (n, frame_length), or real spectra, to probabilities (n, classes)."""
 
         def answer(batch: Array) -> list[Floats]:
-            with np.errstate(over="ignore"):
-                batch = np.ascontiguousarray(batch, self._dtype)
+            if batch.dtype != self._dtype or not batch.flags.c_contiguous:
+                with np.errstate(over="ignore"):
+                    batch = np.ascontiguousarray(batch, self._dtype)
             if not np.isfinite(batch.view(np.float32)).all():
                 raise ModelInputError("the frames hold NaN, or values too large for float32")
             return [self.probabilities(self._features(batch)[0][:, None], None)]
