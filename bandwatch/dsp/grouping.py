@@ -17,7 +17,7 @@ _PEER = 0.2  # a clipped signal's strongest harmonic has 0.11 of its power
 _SIDEBAND = 0.003
 _IMAGE, _SKIRT = 0.004, 0.02
 _FAINT_LEVEL = 9.0
-_NARROW_BINS, _FEW_BINS, _BRIEF_ROWS = 48, 512, 20
+_NARROW_BINS, _FEW_BINS, _BRIEF_ROWS, _LONG_ROWS = 48, 512, 20, 16
 _TONE_LEVELS = 8.0  # the most by which the tones of one signal differ in height
 _SHIFTS = (0.13, 0.29, 0.41, 0.57, 0.71, 0.88)  # of an envelope's length
 
@@ -131,6 +131,11 @@ def _envelope_correlation(a: Piece, b: Piece) -> float:
         return 0
     narrowest, widest = sorted((a.box.width, b.box.width))
     is_cheap = widest <= _NARROW_BINS or a.view.bins <= _FEW_BINS
+    if not is_cheap and stop - start >= _LONG_ROWS and a.box.shared_columns(b.box) < -narrowest:
+        # Even fast keying leaves a trace from row to row, which costs far less to look for.
+        slow, other_slow = (_standardised(piece.course[start:stop]) for piece in (a, b))
+        if abs(slow @ other_slow) < 0.3:
+            return 0
     count = min((stop - start) * FRAMES_PER_ROW, 128 if is_cheap else 24)
     first = stop * FRAMES_PER_ROW - count
     one, other = (piece.envelope(first, count, min(a.size, b.size)) for piece in (a, b))

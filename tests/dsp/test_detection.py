@@ -246,3 +246,12 @@ def test_a_weak_burst_beside_a_wide_steady_signal_is_no_part_of_it():
 def test_a_burst_in_the_last_rows_of_digital_silence_is_measurable():
     (emission,) = emissions(tone(0.1) * gate(COUNT - 2000, COUNT))
     assert emission.duration_s * RATE_HZ == pytest.approx(2000, abs=300)
+
+
+@pytest.mark.parametrize("level", [2, 10])
+def test_the_wide_tones_of_fast_fsk_in_a_long_block_are_one_emission(level):
+    count = core_samples_for(2.4e6)
+    turns = 0.12 * np.repeat(np.random.default_rng(0).choice([-1, 1], count // 32), 32)
+    air = level * np.exp(2j * np.pi * np.cumsum(turns + 0.05)) + noise(count=count)
+    (emission,) = emissions(air, 2.4e6)
+    assert emission.bandwidth_hz > 0.24 * 2.4e6
