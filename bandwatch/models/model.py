@@ -25,7 +25,6 @@ from bandwatch.models.trial import try_graphs
 from bandwatch.results import UNKNOWN
 
 BATCH_BYTES = 192 * 1024  # of features: a network's activations then stay in the processor's cache
-BATCHES_A_PASS = 4  # of the checks and the softmax, whose calls cost more than their work
 PROBE_SAMPLES = 2**15
 MIN_PROBES = 32
 NOVELTY_STEEPNESS = 12.0
@@ -90,8 +89,7 @@ class Model:
                 raise ModelInputError("the frames hold NaN, or values too large for float32")
             return [self.probabilities(self._features(batch)[0][:, None], None)]
 
-        rows, size = self._as_frames(frames), BATCHES_A_PASS * self._batch_size
-        return self._in_batches(answer, rows, (len(self.labels),), size=size)[0]
+        return self._in_batches(answer, self._as_frames(frames), (len(self.labels),))[0]
 
     def transform(self, frames: Array) -> Floats:
         """From frames (n, frame_length) to the network's features (n, *feature_shape)."""
@@ -167,19 +165,14 @@ class Model:
         return self._features(probe_frames(self.manifest, count))[0]
 
     def _in_batches(
-        self,
-        function: Callable[[Array], list[Floats]],
-        rows: Array,
-        *shapes: tuple[int, ...],
-        size: int = 0,
+        self, function: Callable[[Array], list[Floats]], rows: Array, *shapes: tuple[int, ...]
     ) -> list[Floats]:
         """Gather `function`'s outputs, whose rows have `shapes`, a batch of `rows` at a time."""
-        size = size or self._batch_size
-        if 0 < len(rows) <= size:
+        if 0 < len(rows) <= self._batch_size:
             return function(rows)
         outputs = [np.empty((len(rows), *shape), np.float32) for shape in shapes]
-        for start in range(0, len(rows), size):
-            batch = slice(start, start + size)
+        for start in range(0, len(rows), self._batch_size):
+            batch = slice(start, start + self._batch_size)
             for output, part in zip(outputs, function(rows[batch]), strict=True):
                 output[batch] = part
         return outputs
