@@ -81,9 +81,8 @@ def _steps(model: onnx.ModelProto) -> list[_Step]:
         if node.op_type in ELEMENT_WISE:
             step = _Step(ELEMENT_WISE[node.op_type], list(node.input), node.output[0])
         if step and known.issuperset(step.inputs):
-            if isinstance(
-                step.function, Convolution
-            ):  # a shortcut shares its rounded input with the main path
+            if isinstance(step.function, Convolution):
+                # A shortcut shares its rounded input with the main path.
                 (image,), shared = step.inputs, f"{ROUNDED}{step.inputs[0]}"
                 steps += [_Step(rounded, [image], shared)] * (shared not in known)
                 known.add(shared)
