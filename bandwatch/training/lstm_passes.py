@@ -1,4 +1,4 @@
-"""An LSTM layer's forward and backward passes on the CPU, several times as fast as PyTorch's.
+"""An LSTM layer's forward and backward passes on the CPU, about 1.5 times as fast as PyTorch's.
 
 A step is one product of `seen`, which is the last state, the input and a 1 side by side, with the
 weights. As in `models.lstm_kernel`, every activation is `squash(x) = tanh(x / 2)`.
