@@ -3,8 +3,24 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Samples = NDArray[np.complex64]
 Floats = NDArray[np.float32]
 Array = NDArray[Any]
+
+CACHE_LINE_BYTES = 64
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    size = np.array(shape).prod()  # as Numba can compile it
+    spare = np.empty(size + CACHE_LINE_BYTES, dtype)
+    first = -np.intp(spare.ctypes.data) % CACHE_LINE_BYTES // spare.itemsize
+    return spare[first : first + size].reshape(shape)
+
+
+def aligned_copy(values: Array, dtype: DTypeLike) -> Array:
+    copy = aligned_empty(values.shape, dtype)
+    copy[...] = values
+    return copy

@@ -10,7 +10,8 @@ from bandwatch.arrays import Array, Floats, Samples
 from bandwatch.dsp.echo import Echo, find_echo
 from bandwatch.dsp.fourier import even_fast_length, fft, ifft
 from bandwatch.dsp.spectra import occupied_band, power_of
-from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, HANN_POWER, Box, Spectrogram
+from bandwatch.dsp.spectrogram import HANN_POWER, Box, Spectrogram
+from bandwatch.dsp.stft_kernel import FRAMES_PER_ROW
 
 MAX_CHANNEL_SAMPLES = 2**15
 _NARROW_CHANNEL_SAMPLES = 3584  # a block can hold many narrow ones, but few that are wide

@@ -7,13 +7,15 @@ import numpy as np
 from bandwatch.arrays import Array
 from bandwatch.dsp.backdrop import find_backdrops, swallows
 from bandwatch.dsp.channel import Channel, channelise
+from bandwatch.dsp.contrast import contrast
 from bandwatch.dsp.floor import Floor, estimate_floor
 from bandwatch.dsp.grouping import group_pieces
 from bandwatch.dsp.merging import merge_boxes
-from bandwatch.dsp.pieces import SKIRT_DEPTH, contrast, find_pieces
+from bandwatch.dsp.pieces import SKIRT_DEPTH, find_pieces
 from bandwatch.dsp.sliding import sliding_means
-from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram, spectrogram
+from bandwatch.dsp.spectrogram import Box, Spectrogram, spectrogram
 from bandwatch.dsp.spurs import is_spur, spur_limit
+from bandwatch.dsp.stft_kernel import FRAMES_PER_ROW
 
 MIN_SAMPLES = 256
 MAX_EMISSIONS = 64  # in one block; the strongest are kept

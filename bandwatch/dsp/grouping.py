@@ -10,7 +10,8 @@ from bandwatch.arrays import Array, Floats
 from bandwatch.dsp.channel import pass_band, synthesise
 from bandwatch.dsp.pieces import THRESHOLD
 from bandwatch.dsp.spectra import power_of, row_sums
-from bandwatch.dsp.spectrogram import FRAMES_PER_ROW, Box, Spectrogram
+from bandwatch.dsp.spectrogram import Box, Spectrogram
+from bandwatch.dsp.stft_kernel import FRAMES_PER_ROW
 
 MAX_PIECES = 96
 _PEER = 0.2  # a clipped signal's strongest harmonic has 0.11 of its power

@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 
 from bandwatch.arrays import Floats
-from bandwatch.dsp.floor import Floor
 from bandwatch.dsp.spectra import column_sums, order_statistic, row_sums, runs
 from bandwatch.dsp.spectrogram import Box
 
@@ -17,25 +16,6 @@ SKIRT_DEPTH = 400.0  # below its own peak, where a piece ends
 BURST_DEPTH = 100.0  # below its own peak, where a burst ends
 _MIN_EXCESS, _FAINT_EXCESS = 4.0, 300.0
 _MAX_TURNS = 3
-
-
-def contrast(power: Floats, floor: Floor) -> Floats:
-    """Power over the floor, averaged over 3 x 3 cells: (rows, bins)."""
-    ratio = power * (1 / (floor.spectrum + floor.lines))
-    ratio *= (1 / (9 * floor.rise))[:, None]
-    across = np.empty_like(ratio)
-    _add_neighbours(ratio, across)
-    # Flat arrays add quickest, but their rows run into each other: the end columns need mending.
-    _add_neighbours(across.ravel(), ratio.ravel())
-    ratio[:, 0], ratio[:, -1] = across[:, 0] + across[:, 1], across[:, -1] + across[:, -2]
-    return ratio
-
-
-def _add_neighbours(values: Floats, sums: Floats) -> None:
-    """Fill `sums` with each of `values` plus those before and after it."""
-    np.add(values[1:], values[:-1], out=sums[1:])
-    sums[0] = values[0]
-    sums[:-1] += values[1:]
 
 
 def find_pieces(levels: Floats, max_gap_rows: int) -> list[Box]:

@@ -2,22 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
 
-from bandwatch.arrays import Array, Floats, Samples
-from bandwatch.dsp.fourier import fft
+from bandwatch.arrays import Array, Floats, Samples, aligned_copy, aligned_empty
 from bandwatch.dsp.sliding import sliding_means, wrapped
 from bandwatch.dsp.spectra import column_sums, order_statistic, row_sums
+from bandwatch.dsp.stft_kernel import FRAMES_PER_ROW, transform
 
-FRAMES_PER_ROW = 4
 MIN_BINS, MAX_BINS = 128, 2048
 _HOPS_PER_BLOCK = 576
-_CACHED_SAMPLES = 2**17
 _DC_STRETCHES = 64
-_ROW_WEIGHTS = np.full(FRAMES_PER_ROW, 1 / FRAMES_PER_ROW, np.float32)
 HANN_NOISE_BINS, HANN_POWER = 1.5, 3 / 8
 
 Column = TypeVar("Column", int, Array)
@@ -130,31 +127,32 @@ class Spectrogram:
 
 
 def spectrogram(components: Array, full_scale: float) -> Spectrogram:
-    """Transform a block's I, Q, I, Q ..., of any number type, less their DC offset."""
+    """Transform a block's I, Q, I, Q ..., integers or float32, less their DC offset."""
     count = len(components) // 2
     bins = min(max(1 << round(math.log2(2 * count / _HOPS_PER_BLOCK)), MIN_BINS), MAX_BINS)
-    hop = bins // 2
-    rows = -(-count // (hop * FRAMES_PER_ROW))
-    offset = _dc_offset(components, bins)
-    window = _window(bins, full_scale)
-    frames = np.empty((rows * FRAMES_PER_ROW, bins), np.complex64)
-    power = np.empty((rows, bins), np.float32)
-    # A few rows at a time, to stay in the processor's cache.
-    step = min(max(_CACHED_SAMPLES // (bins * FRAMES_PER_ROW), 1), rows)
-    stretch = np.empty((step * FRAMES_PER_ROW + 1) * hop, np.complex64)
-    overlapped = np.ndarray((step * FRAMES_PER_ROW, 2 * bins), np.float32, stretch, 0, (8 * hop, 4))
-    windowed = np.empty((len(overlapped), 2 * bins), np.float32)
-    for row in range(0, rows, step):
-        part = frames[row * FRAMES_PER_ROW :][: step * FRAMES_PER_ROW]
-        _load(stretch, components, (row * FRAMES_PER_ROW - 1) * hop, offset, hop)
-        np.multiply(overlapped, window, out=windowed)
-        fft(windowed[: len(part)].view(np.complex64), out=part)
-        squares = np.square(part.view(np.float32), out=windowed[: len(part)])
-        means = (_ROW_WEIGHTS @ squares.reshape(-1, FRAMES_PER_ROW, 2 * bins)).ravel()
-        np.add(means[::2], means[1::2], out=power[row : row + step].ravel())
+    frames, power = _frames_and_power(components, full_scale, bins)
     turn = _quiet_column(column_sums(power))
     opened = np.roll(power, -turn, axis=1) if turn else power
-    return Spectrogram(frames, opened, hop + turn, count, _clipped_share(components))
+    return Spectrogram(frames, opened, bins // 2 + turn, count, _clipped_share(components))
+
+
+def _frames_and_power(components: Array, full_scale: float, bins: int) -> tuple[Samples, Floats]:
+    count, hop, offset = len(components) // 2, bins // 2, _dc_offset(components, bins)
+    span = FRAMES_PER_ROW * hop
+    rows = -(-count // span)
+    frames = aligned_empty((rows, FRAMES_PER_ROW, bins), np.complex64)
+    power = aligned_empty((rows, bins), np.float32)
+    inner = slice(1, max((count - hop) // span, 1))  # the rows that keep clear of the block's ends
+    windows = _windows(bins, full_scale, hop, span + 2 * hop)
+    transform(components[2 * (span - hop) :], offset, windows, frames[inner], power[inner])
+    for row in 0, *range(inner.stop, rows):
+        first, own = row * span - hop, slice(row, row + 1)
+        inside = components[2 * max(first, 0) : 2 * (first + span + hop)]
+        stretch = np.zeros(2 * (span + hop), components.dtype)
+        stretch[2 * max(-first, 0) :][: len(inside)] = inside
+        windows = _windows(bins, full_scale, min(first, hop), count - first)
+        transform(stretch, offset, windows, frames[own], power[own])
+    return frames.reshape(-1, bins), power
 
 
 @cache
@@ -162,27 +160,18 @@ def hann(length: int) -> Floats:
     return np.hanning(length + 1)[:-1].astype(np.float32)
 
 
-@cache
-def _window(bins: int, full_scale: float) -> Floats:
-    """For I and Q. Its alternating signs put the negative frequencies first."""
-    signs = np.resize(np.array([1, -1], np.float32), bins)
-    return np.repeat(hann(bins) * signs / (full_scale * math.sqrt(HANN_POWER)), 2)
+@lru_cache(maxsize=32)
+def _windows(bins: int, full_scale: float, before: int, left: int) -> Floats:
+    """For the I and Q of a row's frames, with so many samples of the block `before` and `left`.
 
-
-def _load(stretch: Samples, components: Array, first: int, offset: np.complex64, fade: int) -> None:
-    """Fill `stretch` from sample `first` on, less the offset. Beyond the block it is silent."""
-    count, stop = len(components) // 2, first + len(stretch)
-    stretch[: max(-first, 0)] = stretch[count - first :] = 0
-    inside = stretch[max(-first, 0) : count - first]
-    inside.view(np.float32)[:] = components[2 * max(first, 0) : 2 * stop]
-    inside -= offset
-    # Soften the block's own ends, which would otherwise click across the whole band.
-    ramp = hann(2 * fade)[:fade]
-    if first < 0:
-        inside[:fade] *= ramp
-    if stop > count - fade:
-        tail = inside[max(count - fade - max(first, 0), 0) :]
-        tail *= ramp[::-1][max(first - count + fade, 0) :][: len(tail)]
+    They soften the block's own ends, which would otherwise click across the whole band. Their
+    alternating signs put the negative frequencies first.
+    """
+    hop = bins // 2
+    places = np.add.outer(hop * np.arange(FRAMES_PER_ROW), np.arange(bins))
+    fade_in, fade_out = (hann(bins)[n.clip(0, hop)] for n in (before + places, left - 1 - places))
+    gains = np.resize([1, -1], bins) / (bins * full_scale * math.sqrt(HANN_POWER))
+    return aligned_copy((hann(bins) * gains * fade_in * fade_out).repeat(2, axis=1), np.float32)
 
 
 def _dc_offset(components: Array, length: int) -> np.complex64:
