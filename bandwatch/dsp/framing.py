@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 
 import numpy as np
 
 from bandwatch.arrays import Array, Samples
-from bandwatch.dsp.spectra import group_sums, power_of
+from bandwatch.dsp.spectra import power_of, row_sums
 
 _PLACING_STEP = 16
 
@@ -31,38 +33,47 @@ def cut_frames(samples: Samples, framing: Framing) -> Samples:
     mean frequency of `stride` samples, so slow keying shows although nothing is filtered away.
     Amplitudes are relative to the RMS of the whole emission.
     """
-    power = power_of(samples)
-    steps = np.zeros_like(samples)
-    np.multiply(samples[1:], samples[:-1].conj(), out=steps[:-1])
-    energy = group_sums(power, _PLACING_STEP).cumsum()
-    length, frames = framing.frame_length, []
-    for stride, count in framing.scales:
-        centres = energy.searchsorted(np.arange(0.5, count) * (float(energy[-1]) / count))
-        last_start = max(-(-len(samples) // stride) - length, 0)
-        starts = [
+    count, length = len(samples), framing.frame_length
+    widest = max(_PLACING_STEP, *(stride for stride, _ in framing.scales))
+    padded = np.zeros(max(count + widest, length * widest) + 1, np.complex64)
+    padded[:count] = samples
+    power, steps = power_of(padded), padded[1:] * padded[:-1].conj()
+    groups = -(-count // _PLACING_STEP)
+    energy = row_sums(power[: groups * _PLACING_STEP].reshape(groups, -1)).cumsum()
+    centres = iter(energy.searchsorted(_energy_shares(framing) * float(energy[-1])).tolist())
+    frames = []
+    for stride, frame_count in framing.scales:
+        last_start = max(-(-count // stride) - length, 0)
+        starts = (
             min(max(_PLACING_STEP * centre // stride - length // 2, 0), last_start)
-            for centre in centres.tolist()
-        ]
-        places = np.add.outer(starts, np.arange(length))
+            for centre in islice(centres, frame_count)
+        )
+        spans = [slice(start * stride, (start + length) * stride) for start in starts]
         if stride == 1:
-            frames.append(_windows(samples, places))
+            frames += [padded[span] for span in spans]
         else:
-            mean_power = _windows(group_sums(power, stride), places) / stride
-            frames.append(_time_lapse(mean_power, _windows(group_sums(steps, stride), places)))
-    rms = math.sqrt(energy[-1] / len(samples))
-    return np.asarray(np.concatenate(frames) * np.float32(1 / (rms or 1)))
+            mean_power = _sums(power, spans, stride) / stride
+            frames.append(_time_lapse(mean_power, _sums(steps, spans, stride)))
+    rms = math.sqrt(energy[-1] / count)
+    joined: Samples = np.concatenate(frames, axis=None) * np.float32(1 / (rms or 1))
+    return joined.reshape(-1, length)
+
+
+@cache
+def _energy_shares(framing: Framing) -> Array:
+    """How much of the emission comes before each frame's centre."""
+    return np.concatenate([np.arange(0.5, count) / count for _, count in framing.scales])
+
+
+def _sums(values: Array, spans: list[slice], stride: int) -> Array:
+    """Of each `stride` values in turn: (spans, length)."""
+    sums = row_sums(np.concatenate([values[span] for span in spans]).reshape(-1, stride))
+    return sums.reshape(len(spans), -1)
 
 
 def _time_lapse(power: Array, steps: Samples) -> Samples:
     """Frames of that power, whose phase turns at each sample as far as its step does."""
-    amplitude, phase = np.sqrt(power), np.arctan2(steps.imag, steps.real).cumsum(axis=1)
-    frames = np.empty_like(steps)
-    frames.real, frames.imag = amplitude * np.cos(phase), amplitude * np.sin(phase)
+    turns = np.sign(steps)
+    turns[turns == 0] = 1
+    frames: Samples = turns.cumprod(axis=1) * np.sqrt(power)
     return frames
-
-
-def _windows(values: Array, places: Array) -> Array:
-    """The values at `places` (frames, length). Too few for one frame are padded with silence."""
-    if (missing := places.shape[1] - len(values)) > 0:
-        values = np.concatenate([values, np.zeros(missing, values.dtype)])
-    return values.take(places)

@@ -10,7 +10,7 @@ import numpy as np
 from bandwatch.arrays import Array, Floats, Samples
 from bandwatch.dsp.channel import Channel
 from bandwatch.dsp.fourier import fft
-from bandwatch.dsp.spectra import column_sums, group_sums, kurtosis, power_of, row_sums
+from bandwatch.dsp.spectra import column_sums, group_sums, kurtosis, power_of, row_peaks, row_sums
 from bandwatch.dsp.transforms import unit_power
 
 MEASURES_VERSION = 1  # raise it when any measure changes: stored labels hold them
@@ -75,11 +75,12 @@ def _lines(samples: Samples, power: Floats) -> Array:
     stacked = np.zeros((len(series), size), np.complex64)
     for row, values in zip(stacked, series, strict=True):
         row[: len(values)] = values
-    spectra = power_of(fft(stacked, out=stacked))
-    spectra += 1e-12 / size**2
-    sums = row_sums(spectra.reshape(len(series), -1, _LINE_GROUP))
-    prominence = _LINE_GROUP * (spectra / sums.repeat(_LINE_GROUP, axis=1)).max(axis=1)
-    shares = spectra.max(axis=1) / sums.sum(axis=1)
+    spectra = power_of(fft(stacked, out=stacked)).reshape(-1, _LINE_GROUP)
+    least = 1e-12 / size**2
+    sums = row_sums(spectra).reshape(len(series), -1) + _LINE_GROUP * least
+    peaks = row_peaks(spectra).reshape(sums.shape) + least
+    prominence = _LINE_GROUP * (peaks / sums).max(axis=1)
+    shares = peaks.max(axis=1) / row_sums(sums)
     return np.concatenate([np.log10(shares) + 1.5, np.log2(prominence) - 3])
 
 

@@ -12,10 +12,10 @@ _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _LEAST_ENERGY = 1e-25  # above it, squares too small for float32 count for nothing
 
 
+@np.errstate(over="ignore")
 def _rms(parts: Floats) -> Floats:
     """From I and Q, in any order, (..., 2 * length) to (..., 1). That of silence is taken as 1."""
-    with np.errstate(over="ignore"):
-        energy = np.vecdot(parts, parts)[..., None]
+    energy = np.vecdot(parts, parts)[..., None]
     rms: Floats = np.sqrt(energy / (parts.shape[-1] // 2))
     if not (is_ordinary := (energy > _LEAST_ENERGY) & (energy < np.inf)).all():
         # Slower, but the squares of unscaled recordings can leave float32's range.
@@ -34,11 +34,9 @@ def unit_power(frames: Samples) -> Samples:
 
 def iq(frames: Samples) -> Floats:
     """I and Q at unit power: (n, 2, length)."""
-    count, length = frames.shape
-    features = np.empty((count, 2, length), np.float32)
-    features[:, 0], features[:, 1] = frames.real, frames.imag
-    parts = features.reshape(count, 2 * length)
-    parts *= 1 / _rms(parts)
+    parts = np.ascontiguousarray(frames, np.complex64).view(np.float32)
+    apart = parts.reshape(*frames.shape, 2).transpose(0, 2, 1)
+    features: Floats = np.multiply(apart, (1 / _rms(parts))[:, None], order="C")
     return features
 
 
