@@ -24,11 +24,10 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import DTypeLike
 
-from bandwatch.arrays import Array, Floats
+from bandwatch.arrays import Array, Floats, aligned_empty
 from bandwatch.compiled import compiled
 
 GATES = 4  # in ONNX's order: input, output, forget, candidate
-CACHE_LINE_BYTES = 64
 GROUP_FRAMES = 24  # their states fit in the first-level cache beside one panel of weights
 
 
@@ -140,12 +139,14 @@ def _fill_panels(panels: Array, table: Array) -> None:
     panels[:, :rows] = table.reshape(GATES, -1, LANES, rows).transpose(1, 3, 0, 2)
 
 
+register_jitable(aligned_empty)
+
+
 @register_jitable
 def aligned_zeros(shape: tuple[int, ...], word: DTypeLike) -> Array:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = np.array(shape).prod()
-    spare = np.zeros(size + CACHE_LINE_BYTES // 4, word)
-    return spare[-np.intp(spare.ctypes.data) % CACHE_LINE_BYTES // 4 :][:size].reshape(shape)
+    zeros = aligned_empty(shape, word)
+    zeros.fill(0)
+    return zeros
 
 
 class Emitter:
@@ -215,9 +216,10 @@ class Emitter:
         loop.operands = loop, rule  # a loop's description starts with itself
         loop_end.set_metadata("llvm.loop", loop)
 
-    def squash(self, x: Any) -> Any:
+    def squash(self, x: Any, precision: Precision | None = None) -> Any:
+        fit = precision or self.precision
         # As integers, floats of one sign sort by size; and integer units are the less busy ones.
-        bits, limit = self.builder.bitcast(x, INTEGERS), self.precision.limit
+        bits, limit = self.builder.bitcast(x, INTEGERS), fit.limit
         for least, bound in ("smin", limit), ("umin", -limit):
             bound_bits = self.builder.bitcast(FLOATS(bound), INTEGERS)
             bits = self._call(f"llvm.{least}.v{LANES}i32", INTEGERS, bits, bound_bits)
@@ -225,7 +227,7 @@ class Emitter:
         square = self.builder.fmul(x, x)
         above, below = (
             reduce(lambda total, term: self.multiply_add(total, square, term), map(FLOATS, terms))
-            for terms in (self.precision.numerator, self.precision.denominator)
+            for terms in (fit.numerator, fit.denominator)
         )
         return self.builder.fdiv(self.builder.fmul(x, above), below)
 
@@ -286,7 +288,8 @@ sum_frame = vector_code(partial(_write_sums, 1))
 
 @vector_code
 def _update_cell(emit: Emitter, _: Any, gates: Any, cell: Any) -> None:
-    admit, keep, candidate = (emit.squash(emit.load(gates, gate)) for gate in (0, 2, 3))
+    admit, candidate = (emit.squash(emit.load(gates, gate)) for gate in (0, 3))
+    keep = emit.squash(emit.load(gates, 2), FLOAT32)  # its error compounds, step after step
     old = emit.load(cell)
     kept = emit.multiply_add(keep, old, old)
     emit.store(emit.multiply_add(kept, 0.5, emit.multiply_add(admit, candidate, candidate)), cell)

@@ -138,3 +138,15 @@ def test_a_read_only_install_compiles_once_into_the_users_cache(unwritable_packa
 @pytest.mark.slow
 def test_it_runs_where_nothing_can_be_written(unwritable_package):
     assert check_in_new_process(unwritable_package, XDG_CACHE_HOME=os.devnull)[1] == 0
+
+
+@needs_int16
+def test_a_long_memory_fades_at_its_true_rate_in_int16():
+    """An error of 1e-5 in the forget gate would be 2 % of the cell after 2,000 steps."""
+    biases = np.zeros((4, 16))
+    biases[2] = np.linspace(5, 14, 16)
+    weights = np.repeat([0.0, 0, 0, 1], 16)[:, None]
+    stack = LstmStack([Layer(weights, np.zeros((64, 16)), biases.ravel())], INT16)
+    impulse = np.eye(1, 2000, dtype=np.float32)[None]
+    cell = np.tanh(1) / 2 * (1 + np.exp(-biases[2])) ** -1999
+    np.testing.assert_allclose(stack.last_state(impulse)[0], np.tanh(cell) / 2, atol=2e-4)
