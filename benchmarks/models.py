@@ -30,7 +30,7 @@ from bandwatch.models.probes import probe_frames
 from bandwatch.speed import Work, predicting, rates
 
 LENGTHS = (128, 1024, 2000)
-BATCH_SIZES = (1, 8, 16, 32, 64, 128, 192, 512)
+BATCH_SIZES = (1, 8, 16, 32, 64, 128, 192, 512, 2048)
 MAX_BATCH_SAMPLES = 2**18
 MAX_CONV5_BATCH = 192
 ROUNDS = 5

@@ -25,6 +25,7 @@ from bandwatch.models.trial import try_graphs
 from bandwatch.results import UNKNOWN
 
 BATCH_BYTES = 192 * 1024  # of features: a network's activations then stay in the processor's cache
+PASS_BYTES = 3 * 2**20  # for the steps around the network, which drives their code out of it
 PROBE_SAMPLES = 2**15
 MIN_PROBES = 32
 NOVELTY_STEEPNESS = 12.0
@@ -75,6 +76,7 @@ class Model:
         self._head = graphs.get(HEAD_GRAPH)
         blank = np.zeros((1, *self.feature_shape), np.float32)
         self._batch_size = max(1, BATCH_BYTES // blank.nbytes)
+        self._pass_size = max(1, PASS_BYTES // blank.nbytes)
         if self.runtime != "onnxruntime":
             self._frame_network(blank)  # compiles now, not while a caller waits for an answer
 
@@ -89,11 +91,11 @@ class Model:
                 raise ModelInputError("the frames hold NaN, or values too large for float32")
             return [self.probabilities(self._features(batch)[0][:, None], None)]
 
-        return self._in_batches(answer, self._as_frames(frames), (len(self.labels),))[0]
+        return _in_batches(answer, self._as_frames(frames), self._pass_size, (len(self.labels),))[0]
 
     def transform(self, frames: Array) -> Floats:
         """From frames (n, frame_length) to the network's features (n, *feature_shape)."""
-        return self._in_batches(self._features, frames, self.feature_shape)[0]
+        return _in_batches(self._features, frames, self._batch_size, self.feature_shape)[0]
 
     def probabilities(self, features: Floats, measures: Floats | None) -> Floats:
         """Pool each emission's features (n, frames, ...) and measures (n, m) into (n, classes).
@@ -117,9 +119,10 @@ class Model:
 
     def _per_frame(self, features: Floats) -> tuple[Floats, Floats]:
         """Logits (n, frames, classes) and embeddings (n, frames, width)."""
-        logits, embeddings = self._in_batches(
+        logits, embeddings = _in_batches(
             self._frame_network,
             features.reshape(-1, *features.shape[2:]),
+            self._batch_size,
             (len(self._graph_labels),),
             (self._embedding_width,),
         )
@@ -164,15 +167,16 @@ class Model:
         count = max(PROBE_SAMPLES // self.frame_length, MIN_PROBES)
         return self._features(probe_frames(self.manifest, count))[0]
 
-    def _in_batches(
-        self, function: Callable[[Array], list[Floats]], rows: Array, *shapes: tuple[int, ...]
-    ) -> list[Floats]:
-        """Gather `function`'s outputs, whose rows have `shapes`, a batch of `rows` at a time."""
-        if 0 < len(rows) <= self._batch_size:
-            return function(rows)
-        outputs = [np.empty((len(rows), *shape), np.float32) for shape in shapes]
-        for start in range(0, len(rows), self._batch_size):
-            batch = slice(start, start + self._batch_size)
-            for output, part in zip(outputs, function(rows[batch]), strict=True):
-                output[batch] = part
-        return outputs
+
+def _in_batches(
+    function: Callable[[Array], list[Floats]], rows: Array, size: int, *shapes: tuple[int, ...]
+) -> list[Floats]:
+    """Gather `function`'s outputs, whose rows have `shapes`, from `size` of `rows` at a time."""
+    if 0 < len(rows) <= size:
+        return function(rows)
+    outputs = [np.empty((len(rows), *shape), np.float32) for shape in shapes]
+    for start in range(0, len(rows), size):
+        batch = slice(start, start + size)
+        for output, part in zip(outputs, function(rows[batch]), strict=True):
+            output[batch] = part
+    return outputs

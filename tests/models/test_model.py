@@ -102,12 +102,12 @@ def test_a_psd_model_takes_real_spectra():
 
 def test_large_features_are_never_all_in_memory():
     text = MEAN.replace("2, 128]", "2, 256, 256]").replace("[2]", "[2, 3]")
-    model, frames = Model(mean_bundle(text, transform="stft", length=1024)), noise_frames(64, 1024)
+    model, frames = Model(mean_bundle(text, transform="stft", length=1024)), noise_frames(256, 1024)
     tracemalloc.start()
     model.predict(frames)
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak_bytes < 8e6  # all the features would be 34 MB
+    assert peak_bytes < 20e6  # all the features would be 134 MB
 
 
 def test_a_learned_transform_runs_before_the_network():
