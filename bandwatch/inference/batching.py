@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from prometheus_client import Counter
@@ -12,6 +13,7 @@ from bandwatch.arrays import Array, Floats
 from bandwatch.models.model import Model
 
 SMALL_BYTES = 64 * 1024  # of frames; past it, sharing a batch saves next to nothing
+LARGE_THREADS = 2  # which share each larger request; so few leave the stream its share of the CPU
 _BATCHES = Counter("bandwatch_inference_batches", "Runs of a model for the inference API")
 _FRAMES = Counter("bandwatch_inference_frames", "Frames answered by the inference API")
 
@@ -33,13 +35,13 @@ class Batcher:
     def __init__(self) -> None:
         self._queue: list[_Job] = []
         self._lock = threading.Lock()
-        self._one_large_at_a_time = threading.Lock()  # leaves the stream its share of the CPU
+        self._for_large = ThreadPoolExecutor(LARGE_THREADS)
 
     def predict(self, model: Model, frames: Array) -> Floats:
         """As `model.predict`. Frames that it would refuse must not come here: all would fail."""
         if frames.nbytes > SMALL_BYTES:
-            with self._one_large_at_a_time:
-                return _predict(model, frames)
+            parts = np.array_split(frames, LARGE_THREADS)
+            return np.concatenate(list(self._for_large.map(partial(_predict, model), parts)))
         job = _Job(model, frames)
         with self._lock:
             self._queue.append(job)

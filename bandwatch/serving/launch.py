@@ -15,6 +15,7 @@ from importlib.metadata import entry_points
 from typing import NoReturn
 
 from bandwatch.errors import BandwatchError
+from bandwatch.serving.heap import keep_freed_memory
 from bandwatch.serving.settings import Settings
 
 Main = Callable[[Settings], NoReturn]
@@ -39,6 +40,7 @@ def on_stop(farewell: Callable[[], object]) -> None:
 
 
 def run_service(main: Main, settings: Settings) -> NoReturn:
+    keep_freed_memory()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("bandwatch").setLevel(logging.INFO)
     # These log each failed try. A failure that matters reaches us as an exception.

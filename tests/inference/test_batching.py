@@ -70,3 +70,12 @@ def test_many_callers_each_get_what_they_would_alone():
     with ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(lambda one: batcher.predict(model, one), frames))
     np.testing.assert_allclose(answers, [model.predict(one) for one in frames], atol=1e-4)
+
+
+def test_a_large_request_is_shared_between_threads_and_keeps_its_order():
+    model, frames = Held(), np.arange(SMALL_BYTES + 1)[:, None]
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(Batcher().predict, model, frames)
+        wait_until(lambda: len(model.batches) == 2)
+        model.may_go.set()
+    np.testing.assert_array_equal(answer.result(), 2 * frames)
