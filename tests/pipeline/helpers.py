@@ -79,7 +79,7 @@ def printed_results(stack, sensor):
 
 
 def assert_same(found, expected, ignoring=()):
-    """The same lines, once each, in any order, with probabilities within 1e-4."""
+    """The same lines, once each, in any order, but for what processors round differently."""
 
     def place(line):
         return line["start_s"], line["offset_hz"], line["bandwidth_hz"]
@@ -88,8 +88,8 @@ def assert_same(found, expected, ignoring=()):
     for ours, theirs in zip(sorted(found, key=place), sorted(expected, key=place), strict=True):
         assert ours.keys() == theirs.keys()
         for key in ours.keys() - set(ignoring):
-            is_chance = key in ("confidence", "probabilities")
-            assert ours[key] == (pytest.approx(theirs[key], abs=1e-4) if is_chance else theirs[key])
+            rounded = key in ("confidence", "probabilities", "snr_db", "power_dbfs")
+            assert ours[key] == (pytest.approx(theirs[key], abs=1e-4) if rounded else theirs[key])
 
 
 def assert_all_arrive_once(stack, blocks, model):

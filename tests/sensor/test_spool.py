@@ -134,7 +134,7 @@ def test_order_holds_while_records_move_from_memory_to_disk(tmp_path, monkeypatc
         for number in range(count):
             backlog.put(str(number).encode())
             if number % 300 == 0:
-                eventually(lambda: not backlog.size_bytes or disk_bytes(tmp_path))
+                eventually(lambda: not backlog.size_bytes or any(tmp_path.glob("*.spool")))
         backlog.complete()
 
     threading.Thread(target=put).start()
