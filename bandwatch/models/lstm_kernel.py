@@ -7,8 +7,8 @@ depend on the host.
 Hidden states, and the weights that meet them, are stored in 32-bit words. A word is one float32,
 or two int16 that x86 multiplies and sums in one instruction. All else is float32 either way.
 
-Every activation is `squash(x) = tanh(x / 2) = 2 * sigmoid(x) - 1`. To suit it, cells and hidden
-states are kept doubled, and so are the candidate's weights.
+Every activation is a multiple of `tanh(x / 2) = 2 * sigmoid(x) - 1`. Multiplications bound the
+speed, so weights and cells are kept at the scale at which their activation needs the fewest.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,7 +27,8 @@ from numpy.typing import DTypeLike
 from bandwatch.arrays import Array, Floats, aligned_empty
 from bandwatch.compiled import compiled
 
-GATES = 4  # in ONNX's order: input, output, forget, candidate
+GATES = 4
+INPUT, OUTPUT, FORGET, CANDIDATE = range(GATES)  # in ONNX's order
 GROUP_FRAMES = 24  # their states fit in the first-level cache beside one panel of weights
 
 
@@ -48,37 +49,61 @@ def _host() -> tuple[int, int, str | None]:
 LANES, TILE_FRAMES, PAIR_PRODUCTS = _host()
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_ONE = cgutils.intp_t(1)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A minimax fit of tanh(x / 2) as u * numerator / denominator, where u = gain * x."""
+
+    numerator: tuple[float, ...]  # in falling powers of u**2
+    denominator: tuple[float, ...]
+    limit: float  # of u; past it the curve is flat
+    gain: float = 1.0
+
+    def times(self, height: float) -> "Curve":
+        """That multiple of it, at the gain that makes both polynomials start with a 1."""
+        degree = 2 * (len(self.numerator) - len(self.denominator)) + 1
+        gain = (height * self.numerator[0] / self.denominator[0]) ** (1 / degree)
+        above, below = (
+            tuple(term / terms[0] * gain ** (2 * place) for place, term in enumerate(terms))
+            for terms in (self.numerator, self.denominator)
+        )
+        return Curve(above, below, gain * self.limit, gain * self.gain)
+
+
+FINE = Curve(  # within 3e-7
+    (1.0, 6024.995, 4035189.8, 6.14524e8, 1.83423e10),
+    (114.87594, 190642.05, 5.9540676e7, 4.286096e9, 3.66846e10),
+    limit=17.0,
+)
+COARSE = Curve(  # within 1.3e-5
+    (1.0, 319.66376, 11298.858), (0.01776847, 24.017292, 2521.6646, 22598.93), limit=12.0
+)
 
 
 @dataclass(frozen=True)
 class Precision:
-    """How states and weights are stored, and a minimax fit of `squash` that is as fine."""
+    """How states and weights are stored, and a curve that is as fine."""
 
     number: DTypeLike
     word: DTypeLike
     state_levels: int  # what is stored for a hidden state of 1
-    # squash(x) = x * numerator / denominator, in falling powers of x**2, and flat past `limit`.
-    numerator: tuple[float, ...]
-    denominator: tuple[float, ...]
-    limit: float
+    curve: Curve
+
+    @property
+    def of_cell(self) -> Curve:
+        return self.curve.times(1)
+
+    @property
+    def of_gates(self) -> tuple[Curve, ...]:
+        """The forget gate's is always fine, since its error compounds step after step."""
+        half = self.curve.times(0.5)
+        return half, half, FINE.times(0.5), self.curve.times(2 * self.of_cell.gain)
 
 
-FLOAT32 = Precision(
-    np.float32,
-    np.float32,
-    state_levels=2,
-    numerator=(1.0, 6024.995, 4035189.8, 6.14524e8, 1.83423e10),
-    denominator=(114.87594, 190642.05, 5.9540676e7, 4.286096e9, 3.66846e10),
-    limit=17.0,  # within 3e-7
-)
-INT16 = Precision(
-    np.int16,
-    np.int32,
-    state_levels=2**14,
-    numerator=(1.0, 319.66376, 11298.858),
-    denominator=(0.01776847, 24.017292, 2521.6646, 22598.93),
-    limit=12.0,  # within 1.3e-5
-)
+FLOAT32 = Precision(np.float32, np.float32, state_levels=1, curve=FINE)
+INT16 = Precision(np.int16, np.int32, state_levels=2**14, curve=COARSE)
 PRECISIONS = (INT16, FLOAT32) if PAIR_PRODUCTS else (FLOAT32,)  # the fastest first
 
 
@@ -104,7 +129,8 @@ class LstmStack:
         shape = len(layers), units // LANES
         self._weights = aligned_zeros((*shape, 2 * words, GATES, LANES), precision.word)
         self._terms = aligned_zeros((*shape, 2 + self._channels, GATES, LANES), np.float32)
-        gains = np.repeat([1.0, 1.0, 1.0, 2.0], units)[:, None]
+        by_gate = np.multiply([1, 1, 1, 2], [curve.gain for curve in precision.of_gates])
+        gains = by_gate.repeat(units)[:, None]  # doubled for the candidate, which is tanh(x)
         for number, layer in enumerate(layers):
             table = gains * np.c_[layer.bias, layer.input_weights, layer.recurrent_weights]
             floats, weights = np.hsplit(table, [1 if number else 1 + self._channels])
@@ -191,12 +217,14 @@ class Emitter:
         pairs = (self.builder.bitcast(x, ir.VectorType(ir.IntType(16), 2 * LANES)) for x in (a, b))
         return self.builder.add(self._call(instruction, INTEGERS, *pairs), c)
 
-    def add_products(self, sums: list[Any], rows: Any, inputs: Any, count: Any, stride: Any) -> Any:
-        """sums[frame][gate] + rows @ inputs, for frames whose `count` inputs lie `stride` apart."""
+    def add_products(
+        self, sums: list[Any], rows: Any, inputs: Any, count: Any, stride: Any, spacing: Any = _ONE
+    ) -> Any:
+        """sums[frame][gate] + rows @ inputs. Frames lie `stride` apart, their inputs `spacing`."""
         builder = self.builder
         slots = [[cgutils.alloca_once_value(builder, total) for total in frame] for frame in sums]
         with cgutils.for_range(builder, count) as loop:
-            first = builder.gep(inputs, [loop.index])
+            first = builder.gep(inputs, [builder.mul(loop.index, spacing)])
             values = [self.broadcast(self.advance(first, stride, n)) for n in range(len(sums))]
             row = self.advance(rows, loop.index, GATES * LANES)
             for gate in range(GATES):
@@ -216,10 +244,9 @@ class Emitter:
         loop.operands = loop, rule  # a loop's description starts with itself
         loop_end.set_metadata("llvm.loop", loop)
 
-    def squash(self, x: Any, precision: Precision | None = None) -> Any:
-        fit = precision or self.precision
+    def squash(self, x: Any, curve: Curve = FINE) -> Any:
         # As integers, floats of one sign sort by size; and integer units are the less busy ones.
-        bits, limit = self.builder.bitcast(x, INTEGERS), fit.limit
+        bits, limit = self.builder.bitcast(x, INTEGERS), curve.limit
         for least, bound in ("smin", limit), ("umin", -limit):
             bound_bits = self.builder.bitcast(FLOATS(bound), INTEGERS)
             bits = self._call(f"llvm.{least}.v{LANES}i32", INTEGERS, bits, bound_bits)
@@ -227,9 +254,14 @@ class Emitter:
         square = self.builder.fmul(x, x)
         above, below = (
             reduce(lambda total, term: self.multiply_add(total, square, term), map(FLOATS, terms))
-            for terms in (fit.numerator, fit.denominator)
+            for terms in (curve.numerator, curve.denominator)
         )
         return self.builder.fdiv(self.builder.fmul(x, above), below)
+
+    def activated(self, gates: Any, gate: int) -> Any:
+        """A sigmoid, or the candidate at the cells' scale."""
+        value = self.squash(self.load(gates, gate), self.precision.of_gates[gate])
+        return value if gate == CANDIDATE else self.builder.fadd(value, FLOATS(0.5))
 
 
 def vector_code(write: Callable[..., None]) -> Any:
@@ -266,7 +298,7 @@ at: Any = intrinsic(_type_pointer)
 def _write_sums(
     frames: int, emit: Emitter, weights: Any, terms: Any, gates: Any, *sources: Any
 ) -> None:
-    """gates = weights @ states + bias + features' terms. A source is (inputs, count, stride)."""
+    """gates = weights @ states + bias + features' terms. A source is as `add_products` takes."""
     builder = emit.builder
     states, features = (cgutils.unpack_tuple(builder, source) for source in sources)
     zero = emit.load(weights).type(None)
@@ -288,23 +320,21 @@ sum_frame = vector_code(partial(_write_sums, 1))
 
 @vector_code
 def _update_cell(emit: Emitter, _: Any, gates: Any, cell: Any) -> None:
-    admit, candidate = (emit.squash(emit.load(gates, gate)) for gate in (0, 3))
-    keep = emit.squash(emit.load(gates, 2), FLOAT32)  # its error compounds, step after step
-    old = emit.load(cell)
-    kept = emit.multiply_add(keep, old, old)
-    emit.store(emit.multiply_add(kept, 0.5, emit.multiply_add(admit, candidate, candidate)), cell)
+    admit, keep, candidate = (emit.activated(gates, gate) for gate in (INPUT, FORGET, CANDIDATE))
+    emit.store(emit.multiply_add(keep, emit.load(cell), emit.builder.fmul(admit, candidate)), cell)
 
 
 @vector_code
 def _update_state(emit: Emitter, state: Any, gates: Any, cell: Any) -> None:
-    builder, squashed = emit.builder, emit.squash(emit.load(cell))
-    doubled = emit.multiply_add(emit.squash(emit.load(gates, 1)), squashed, squashed)
+    builder, show = emit.builder, emit.activated(gates, OUTPUT)
+    squashed = emit.squash(emit.load(cell), emit.precision.of_cell)
     if emit.precision is INT16:
         # Adding this rounds to a whole number of levels, which it leaves in the low bits.
-        rounder = FLOATS(3 * 2**23 / INT16.state_levels)
-        bits = builder.bitcast(builder.fadd(doubled, rounder), INTEGERS)
-        doubled = builder.trunc(bits, ir.VectorType(ir.IntType(16), LANES))
-    emit.store(doubled, state)
+        rounded = emit.multiply_add(show, squashed, 3 * 2**22 / INT16.state_levels)
+        bits = builder.bitcast(rounded, INTEGERS)
+        emit.store(builder.trunc(bits, ir.VectorType(ir.IntType(16), LANES)), state)
+    else:
+        emit.store(builder.fmul(show, squashed), state)
 
 
 @compiled
@@ -322,7 +352,6 @@ def _run(features: Floats, weights: Array, terms: Floats) -> Array:
     states = aligned_zeros((2, group, stride), weights.dtype)
     cells = aligned_zeros((layers, panels, group, LANES), np.float32)
     gates = aligned_zeros((panels, group, GATES, LANES), np.float32)
-    now = np.empty((group, channels), np.float32)
     last = np.empty((count, words), weights.dtype)
     for start in range(0, count, GROUP_FRAMES):
         frames = min(GROUP_FRAMES, count - start)
@@ -331,9 +360,6 @@ def _run(features: Floats, weights: Array, terms: Floats) -> Array:
         cells[:] = 0
         for tick in range(ticks):
             old = tick % 2
-            for channel in range(channels if tick < steps else 0):
-                for frame in range(frames):
-                    now[frame, channel] = features[start + frame, channel, tick]
             for layer in range(max(0, tick - steps + 1), min(layers, tick + 1)):
                 first = max(layer - 1, 0) * words
                 read, fed = (2 * words, 0) if layer else (words, channels)
@@ -342,11 +368,11 @@ def _run(features: Floats, weights: Array, terms: Floats) -> Array:
                     floats = at(terms, (layer, panel, 0, 0, 0))
                     for frame in range(0, tiled, TILE_FRAMES):
                         seen = at(states, (old, frame, first)), read, stride
-                        given = at(now, (frame, 0)), fed, channels
+                        given = at(features, (start + frame, 0, tick)), fed, channels * steps, steps
                         sum_tile(rows, floats, at(gates, (panel, frame, 0, 0)), seen, given)
                     for frame in range(tiled, frames):
                         seen = at(states, (old, frame, first)), read, stride
-                        given = at(now, (frame, 0)), fed, channels
+                        given = at(features, (start + frame, 0, tick)), fed, channels * steps, steps
                         sum_frame(rows, floats, at(gates, (panel, frame, 0, 0)), seen, given)
                 # Short loops of independent work keep the processor fuller than one long one.
                 for panel in range(panels):
