@@ -8,6 +8,7 @@ import sys
 
 RUNS = (
     "models",
+    "models --avx2",
     "inference",
     "files --seconds 120 --gigabytes 10",
     "sweeps speed",

@@ -1,13 +1,15 @@
 """Frames a second on one core: `predict` beside its peers, in one interleaved run.
 
-    python -m benchmarks.models [--short]
+    python -m benchmarks.models [--short] [--avx2]
 
 Each path is shown at its best batch size. A peer runs the bare frame network on features that are
 already made; `predict` also checks and transforms its input, and takes the softmax. Peak memory is
 that of a new process which runs that path alone. It exits with 1 if a target is missed.
-`--short` shows only that all of it runs.
+`--short` shows only that all of it runs. `--avx2` holds our kernels to AVX2, and compares the DAE
+with ONNX Runtime, which still uses all that the processor has.
 """
 
+import os
 import re
 import sys
 import time
@@ -15,6 +17,7 @@ from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +39,7 @@ MAX_CONV5_BATCH = 192
 ROUNDS = 5
 ORT, PREDICT = "ONNX Runtime", "predict"
 PLAIN = "ONNX Runtime, plain export"
+ONLY_AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 
 def features_for(bundle, size):
@@ -47,13 +51,15 @@ def in_onnx_runtime(bundle, sizes):
     return [Work(partial(graph, features_for(bundle, size)), size) for size in sizes]
 
 
-def in_pytorch(bundle, sizes):
+def in_pytorch(precision, bundle, sizes):
     """With weights of its own, on which its speed does not depend."""
     import torch
 
     torch.set_num_threads(1)
-    network = torch.inference_mode()(untrained(bundle.manifest).for_export().eval())
-    return [Work(partial(network, torch.from_numpy(features_for(bundle, n))), n) for n in sizes]
+    dtype = getattr(torch, precision)
+    network = torch.inference_mode()(untrained(bundle.manifest).for_export().eval().to(dtype))
+    batches = (torch.from_numpy(features_for(bundle, size)).to(dtype) for size in sizes)
+    return [Work(partial(network, features), len(features)) for features in batches]
 
 
 def in_openvino(precision, bundle, sizes):
@@ -128,9 +134,14 @@ def plain_export(bundle):
 
 def contenders(lengths):
     """{(model, length, path): a function from batch sizes to their `Work`}."""
-    peers = {ORT: in_onnx_runtime, "PyTorch": in_pytorch, "OpenVINO": partial(in_openvino, "f32")}
+    peers = {
+        ORT: in_onnx_runtime,
+        "PyTorch": partial(in_pytorch, "float32"),
+        "OpenVINO": partial(in_openvino, "f32"),
+    }
     hinted = compiled_by_openvino(open_bundle("dae"), (1, 2, 128), "bf16")
     if (precision := hinted.get_property("INFERENCE_PRECISION_HINT").get_type_name()) == "bf16":
+        peers["PyTorch, bf16"] = partial(in_pytorch, "bfloat16")
         peers["OpenVINO, bf16"] = partial(in_openvino, "bf16")
     else:
         print(f"Asked for bf16, OpenVINO runs {precision} on this processor.")
@@ -209,13 +220,24 @@ def ratios(speeds, lengths, peers):
     yield "conv5 to its plain export", best["conv5", 128, PREDICT] / best["conv5", 128, PLAIN], 2
 
 
-def main(short: bool = False) -> None:
+def ratios_with_avx2(speeds, lengths):
+    for length in lengths:
+        ours, theirs = (max(speeds["dae", length, path].values()) for path in (PREDICT, ORT))
+        yield f"dae at {length}, with only AVX2, to {ORT}", ours / theirs, 1
+
+
+def main(short: bool = False, avx2: bool = False) -> None:
     lengths, sizes, rounds = (LENGTHS[:1], (1, 32), 1) if short else (LENGTHS, BATCH_SIZES, ROUNDS)
+    if avx2:
+        os.environ |= ONLY_AVX2  # before any model imports Numba
     makers, peers = contenders(lengths)
+    if avx2:
+        makers = {key: makers[key] for key in product(["dae"], lengths, [ORT, PREDICT])}
     speeds = measure(makers, sizes, rounds)
     print_table(makers, speeds, with_memory=not short)
     are_met = []
-    for text, ratio, target in ratios(speeds, lengths, peers):
+    found = ratios_with_avx2(speeds, lengths) if avx2 else ratios(speeds, lengths, peers)
+    for text, ratio, target in found:
         are_met.append(ratio >= target)
         print(f"{text}: {ratio:.2f}x, {'meets' if are_met[-1] else 'MISSES'} {target}x")
     print(f"The timed process took {time.process_time():.0f} s of CPU and {peak_mb():.0f} MB.")
