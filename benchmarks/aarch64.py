@@ -5,11 +5,13 @@
 It needs Debian's apt and qemu-user-static, but not root. Debian's arm64 Python and the base
 install's aarch64 wheels are unpacked in the cache folder, once. The same samples then go through
 `bandwatch sensor` on both, in each mode, to ingest's own handlers. It exits with 1 if blocks
-differ, or under 99.5 % of edge mode's top answers agree. Emulation says nothing about speed.
+differ, under 99.5 % of edge mode's top answers agree, or the DAE's kernel strays from ONNX Runtime.
+Emulation says nothing about speed.
 """
 
 import argparse
 import compileall
+import json
 import os
 import shutil
 import subprocess
@@ -23,9 +25,12 @@ import numpy as np
 from bandwatch.messaging.codec import result_from
 from bandwatch.messaging.topics import PSD
 from bandwatch.models.bundle import open_bundle
+from bandwatch.models.model import Model
+from bandwatch.models.probes import probe_frames
 from bandwatch.simulation.receiver import to_cu8
 from bandwatch.simulation.scenes import random_scene
 from bandwatch.stack.tools import cache_dir
+from benchmarks.models import LENGTHS, dae_of
 from benchmarks.squelch import BURSTS_S, site
 from tests.sensor.ingest import Ingest
 
@@ -38,12 +43,22 @@ CPU_INFO = (
     "processor\t: {}\nFeatures\t: fp asimd evtstrm crc32 cpuid\nCPU implementer\t: 0x41\n"
     "CPU architecture: 8\nCPU variant\t: 0x0\nCPU part\t: 0xd08\nCPU revision\t: 3\n\n"
 )
+PREDICT = """
+import json, sys
+import numpy as np
+from bandwatch.models.model import Model
+from benchmarks.models import dae_of
+model = Model(dae_of(int(sys.argv[1])))
+frames = np.frombuffer(sys.stdin.buffer.read(), np.complex64).reshape(-1, model.frame_length)
+print(json.dumps([model.runtime, model.predict(frames).tolist()]))
+"""
 
 
 def run(*command, **options):
     done = subprocess.run([*map(str, command)], capture_output=True, **options)
     if done.returncode:
         sys.exit(f"{command[0]} failed: {done.stderr.decode(errors='replace')}")
+    return done.stdout
 
 
 def unpack_python(root):
@@ -82,10 +97,9 @@ def arm_python():
         *("-r", PROJECT / "pyproject.toml", "-c", PROJECT / "constraints.txt"),
         *("--target", libraries),
     )
-    environment = {"PYTHONHOME": root / "usr", "PYTHONPATH": f"{libraries}:{PROJECT}"}
-    return [QEMU, "-cpu", CPU, "-L", root, python], environment | {
-        "NUMBA_CACHE_DIR": root / "numba"
-    }
+    environment = {"PYTHONHOME": f"{root}/usr", "PYTHONPATH": f"{libraries}:{PROJECT}"}
+    environment["NUMBA_CACHE_DIR"] = f"{root}/numba"
+    return [QEMU, "-cpu", CPU, "-L", root, python], environment
 
 
 def sent_by(python, environment, data, arguments, model):
@@ -98,7 +112,7 @@ def sent_by(python, environment, data, arguments, model):
         run(
             *(*python, "-m", "bandwatch", "sensor", "-", *options),
             input=data,
-            env=places | {name: str(value) for name, value in environment.items()},
+            env=places | environment,
         )
         assert ingest.roster.spectra("pi", 0).spectra, "it reported no spectrum"
         return ingest
@@ -128,6 +142,21 @@ def compare_results(here, there):
     return agreed >= 0.995 * count, f"{agreed} of {count} agree, confidence within {worst:.1g}"
 
 
+def compare_kernel(python, environment, length):
+    """The DAE's probabilities there, beside ONNX Runtime's here."""
+    model = Model(dae_of(length), "onnxruntime")
+    frames = probe_frames(model.manifest, 27)  # a group, and a few that fill no tile
+    answer = run(*python, "-c", PREDICT, length, input=frames.tobytes(), env=environment)
+    runtime, probabilities = json.loads(answer)
+    worst = np.abs(model.predict(frames) - probabilities).max()
+    return runtime.startswith("fused") and worst < 1e-4, f"{runtime}, within {worst:.1g}"
+
+
+def report(what, is_same, detail):
+    print(f"{what:<16}{'the same' if is_same else 'DIFFERENT':<11}{detail}", flush=True)
+    return is_same
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--scenes", type=int, default=6)
@@ -138,7 +167,7 @@ def main():
     scenes = (random_scene(rng, RATE_HZ, 2**16, signal_count=4) for _ in range(options.scenes))
     busy = b"".join(to_cu8(scene.samples) for scene in scenes)
     quiet, _ = site(0, RATE_HZ, 2, BURSTS_S["10-50 ms"])
-    has_failed = False
+    are_same = [report(f"dae at {n}", *compare_kernel(*arm, n)) for n in LENGTHS]
     for data, arguments, model, compare in (
         (busy, [], "compact", compare_blocks),
         (quiet, ["--squelch"], "compact", compare_blocks),
@@ -147,11 +176,9 @@ def main():
         (busy, ["--edge"], "dae", compare_results),
     ):
         sides = [sent_by(*side, data, arguments, model) for side in (([sys.executable], {}), arm)]
-        is_same, detail = compare(*sides)
         mode = " ".join([*arguments, *[model] * ("--edge" in arguments)]) or "IQ"
-        print(f"{mode:<16}{'the same' if is_same else 'DIFFERENT':<11}{detail}", flush=True)
-        has_failed |= not is_same
-    return int(has_failed)
+        are_same.append(report(mode, *compare(*sides)))
+    return int(not all(are_same))
 
 
 if __name__ == "__main__":
