@@ -7,7 +7,7 @@ from bandwatch.dsp.channel import Channel
 from bandwatch.dsp.fourier import fft
 from bandwatch.dsp.sliding import sliding_extremes, sliding_means, wrapped
 from bandwatch.dsp.spectra import power_of
-from bandwatch.dsp.spectrogram import HANN_NOISE_BINS, HANN_POWER, Spectrogram, hann
+from bandwatch.dsp.spectrogram import HANN_NOISE_BINS, HANN_POWER, Box, Spectrogram, hann
 
 SPUR_LIMIT = 50.0  # a steady tone's power over the noise in one bin, below which it is a spur
 _AROUND = np.arange(-3, 4)  # the columns that a tone, or a close pair, lights
@@ -67,3 +67,13 @@ def is_spur(view: Spectrogram, channel: Channel, noise: float) -> bool:
     variance_by_noise = noise_share * (2 - noise_share)
     is_plain = power.var() / power.mean() ** 2 < 1.3 * variance_by_noise + 0.03
     return bool(is_plain and channel.bandwidth < 0.8 / bins)
+
+
+def is_remnant(view: Spectrogram, floor: Floats, least: Floats, box: Box) -> bool:
+    """A stretch of a faint line that is always there, which another signal has interrupted."""
+    if box.width > 6 or box.length > 0.8 * len(view.power):
+        return False
+    noise = float(floor[box.columns].sum())
+    excess = view.energy(box) / box.length - noise
+    always = float(least[box.columns].sum()) - noise
+    return excess < min(2.5 * always, 2 * spur_limit(view) * noise / box.width)
