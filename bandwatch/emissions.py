@@ -10,6 +10,7 @@ from bandwatch.blocks import FORMATS, FrameBlock, IqBlock, SampleRun
 from bandwatch.dsp.channel import Channel
 from bandwatch.dsp.detection import detect
 from bandwatch.dsp.fourier import fft
+from bandwatch.dsp.kernels import COMPILED, Kernels
 from bandwatch.dsp.spectra import order_statistic, power_of
 from bandwatch.dsp.transforms import unit_power
 from bandwatch.evidence import as_cs8
@@ -24,13 +25,16 @@ def emission_id(source: str, stream_id: str, *position: int) -> str:
     return hashlib.blake2b(repr((source, stream_id, *position)).encode(), digest_size=8).hexdigest()
 
 
-def find_emissions(block: IqBlock, samples_per_bandwidth: float) -> list[tuple[Emission, Channel]]:
+def find_emissions(
+    block: IqBlock, samples_per_bandwidth: float, kernels: Kernels = COMPILED
+) -> list[tuple[Emission, Channel]]:
     """The emissions that reach into the block's core. Their channels include the margins."""
     components, scale = _at_safe_level(block)
     rate_hz, full_scale = block.stream.rate_hz, FORMATS[block.stream.format].full_scale
     core_start, core_stop = block.lead_samples, block.lead_samples + block.core_samples
+    channels = detect(components, full_scale, rate_hz, samples_per_bandwidth, kernels)
     found = []
-    for index, channel in enumerate(detect(components, full_scale, rate_hz, samples_per_bandwidth)):
+    for index, channel in enumerate(channels):
         start, stop = max(channel.start, core_start), min(channel.stop, core_stop)
         if start >= stop:
             continue

@@ -3,9 +3,9 @@
 from bandwatch.arrays import Array
 from bandwatch.dsp.backdrop import find_backdrops, swallows
 from bandwatch.dsp.channel import Channel, channelise
-from bandwatch.dsp.contrast import contrast
 from bandwatch.dsp.floor import estimate_floor
 from bandwatch.dsp.grouping import group_pieces
+from bandwatch.dsp.kernels import COMPILED, Kernels
 from bandwatch.dsp.merging import merge_boxes
 from bandwatch.dsp.pieces import find_pieces
 from bandwatch.dsp.spectrogram import spectrogram
@@ -20,19 +20,23 @@ _CLEAR_OF_CLIPPING = 16.0  # over the floor
 
 
 def detect(
-    components: Array, full_scale: float, rate_hz: float, samples_per_bandwidth: float
+    components: Array,
+    full_scale: float,
+    rate_hz: float,
+    samples_per_bandwidth: float,
+    kernels: Kernels = COMPILED,
 ) -> list[Channel]:
     """Find the transmissions in a block's I, Q, I, Q ..., by start and then by frequency."""
     if len(components) < 2 * MIN_SAMPLES:
         return []
-    view = spectrogram(components, full_scale)
+    view = spectrogram(components, full_scale, kernels.transform)
     if not view.power.max():
         return []
     floor = estimate_floor(view)
     rows = len(view.power)
     pause_rows = int(MAX_PAUSE_S * rate_hz / (view.hop * FRAMES_PER_ROW))
     pause_rows = min(max(pause_rows, 10), 40)
-    levels = contrast(view.power, floor)
+    levels = kernels.contrast(view.power, floor)
     found = find_pieces(levels, pause_rows)
     pieces = [box for box in found if not is_remnant(view, floor.spectrum, floor.least, box)]
     boxes = merge_boxes(view, floor.spectrum, group_pieces(view, floor.spectrum, levels, pieces))

@@ -10,7 +10,7 @@ import numpy as np
 from bandwatch.arrays import Array, Floats, Samples, aligned_copy, aligned_empty
 from bandwatch.dsp.sliding import sliding_means, wrapped
 from bandwatch.dsp.spectra import column_sums, order_statistic, row_sums
-from bandwatch.dsp.stft_kernel import FRAMES_PER_ROW, transform
+from bandwatch.dsp.stft_kernel import FRAMES_PER_ROW, Transform
 
 MIN_BINS, MAX_BINS = 128, 2048
 _HOPS_PER_BLOCK = 576
@@ -126,17 +126,19 @@ class Spectrogram:
         return ((column + self.first_bin) / self.bins + 0.5) % 1 - 0.5
 
 
-def spectrogram(components: Array, full_scale: float) -> Spectrogram:
+def spectrogram(components: Array, full_scale: float, transform: Transform) -> Spectrogram:
     """Transform a block's I, Q, I, Q ..., integers or float32, less their DC offset."""
     count = len(components) // 2
     bins = min(max(1 << round(math.log2(2 * count / _HOPS_PER_BLOCK)), MIN_BINS), MAX_BINS)
-    frames, power = _frames_and_power(components, full_scale, bins)
+    frames, power = _frames_and_power(components, full_scale, bins, transform)
     turn = _quiet_column(column_sums(power))
     opened = np.roll(power, -turn, axis=1) if turn else power
     return Spectrogram(frames, opened, bins // 2 + turn, count, _clipped_share(components))
 
 
-def _frames_and_power(components: Array, full_scale: float, bins: int) -> tuple[Samples, Floats]:
+def _frames_and_power(
+    components: Array, full_scale: float, bins: int, transform: Transform
+) -> tuple[Samples, Floats]:
     count, hop, offset = len(components) // 2, bins // 2, _dc_offset(components, bins)
     span = FRAMES_PER_ROW * hop
     rows = -(-count // span)

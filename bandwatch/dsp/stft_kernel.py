@@ -22,6 +22,7 @@ _PAIRS = LANES // 2  # the complex numbers in a vector
 _PARTS = np.arange(2 * LANES).reshape(-1, 2)  # of two vectors, a row for each complex number
 
 Outputs = Iterator[tuple[int, Vector]]  # each with its frequency
+Transform = Callable[[Array, np.complex64, Floats, Samples, Floats], None]
 
 
 def transform(

@@ -14,6 +14,7 @@ import numpy as np
 from bandwatch.arrays import Array, Floats
 from bandwatch.blocks import FORMATS, IqBlock, core_samples_for
 from bandwatch.dsp.detection import MAX_PAUSE_S
+from bandwatch.dsp.kernels import PLAIN
 from bandwatch.dsp.sliding import sliding_means
 from bandwatch.dsp.spectra import order_statistic, runs
 from bandwatch.emissions import find_emissions
@@ -76,7 +77,8 @@ def _learn(site: _Site, block: IqBlock, steady: Array) -> None:
     if site.look_in_s > 0:
         return
     lasting = _LASTING_SHARE * block.sample_count
-    if any(channel.stop - channel.start > lasting for _, channel in find_emissions(block, 1.25)):
+    found = find_emissions(block, 1.25, PLAIN)
+    if any(channel.stop - channel.start > lasting for _, channel in found):
         site.last_look = None
         site.look_in_s = _EAGER_INTERVAL_S if site.quiet is None else _LOOK_INTERVAL_S
     elif site.last_look is None:  # it takes two looks in a row, since one can miss

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bandwatch.blocks import FORMATS
-from bandwatch.dsp.contrast import contrast
 from bandwatch.dsp.floor import estimate_floor
+from bandwatch.dsp.kernels import COMPILED, PLAIN
 from bandwatch.dsp.spectrogram import HANN_POWER, _dc_offset, spectrogram
-from bandwatch.dsp.stft_kernel import FRAMES_PER_ROW
+from bandwatch.dsp.stft_kernel import FRAMES_PER_ROW, transform
 
 COUNT_FOR_BINS = {128: 36_864, 256: 70_001, 512: 131_072, 1024: 300_000, 2048: 589_824}
+either_way = pytest.mark.parametrize("kernels", [COMPILED, PLAIN], ids=["compiled", "plain"])
 
 
 def stored_noise(count, form):
@@ -19,9 +20,9 @@ def stored_noise(count, form):
     return (values * form.full_scale + form.zero).astype(form.dtype)
 
 
-def assert_matches_scipy(count, form):
+def assert_matches_scipy(count, form, kernels):
     components = stored_noise(count, form)
-    view = spectrogram(components, form.full_scale)
+    view = spectrogram(components, form.full_scale, kernels.transform)
     samples = components.astype(float).view(complex) - _dc_offset(components, view.bins)
     window = scipy.signal.get_window("hann", view.bins)
     samples[: view.hop] *= window[: view.hop]
@@ -36,35 +37,38 @@ def assert_matches_scipy(count, form):
     return view
 
 
+@either_way
 @pytest.mark.parametrize("form", FORMATS)
 @pytest.mark.parametrize("bins", COUNT_FOR_BINS)
-def test_each_size_and_format_matches_scipy(bins, form):
-    assert assert_matches_scipy(COUNT_FOR_BINS[bins], FORMATS[form]).bins == bins
+def test_each_size_and_format_matches_scipy(bins, form, kernels):
+    assert assert_matches_scipy(COUNT_FOR_BINS[bins], FORMATS[form], kernels).bins == bins
 
 
+@either_way
 @given(count=st.integers(256, 1500))
-def test_a_block_may_end_anywhere_in_a_row(count):
-    assert_matches_scipy(count, FORMATS["cu8"])
+def test_a_block_may_end_anywhere_in_a_row(kernels, count):
+    assert_matches_scipy(count, FORMATS["cu8"], kernels)
 
 
 def test_samples_need_not_be_aligned_or_adjacent():
     components = stored_noise(5000, FORMATS["cf32"])
-    expected = spectrogram(components, 1).frames
+    expected = spectrogram(components, 1, transform).frames
     unaligned = np.frombuffer(b"\0" + components.tobytes(), np.float32, offset=1)
     for same in unaligned, components.repeat(2)[::2]:
-        np.testing.assert_array_equal(spectrogram(same, 1).frames, expected)
+        np.testing.assert_array_equal(spectrogram(same, 1, transform).frames, expected)
 
 
 def test_a_type_that_no_block_has_is_refused():
     with pytest.raises(TypeError, match="float64"):
-        spectrogram(np.ones(1000), 1)
+        spectrogram(np.ones(1000), 1, transform)
 
 
+@either_way
 @pytest.mark.parametrize("count", [256, 600, *COUNT_FOR_BINS.values()])
-def test_contrast_is_the_mean_of_nine_cells(count):
+def test_contrast_is_the_mean_of_nine_cells(count, kernels):
     components = stored_noise(count, FORMATS["cf32"]) * np.linspace(1, 4, 2 * count, dtype="f4")
-    view = spectrogram(components, 1)
+    view = spectrogram(components, 1, transform)
     floor = estimate_floor(view)
     ratio = view.power / np.outer(floor.rise, floor.spectrum + floor.lines)
     expected = scipy.ndimage.uniform_filter(ratio.astype(float), 3, mode="constant")
-    np.testing.assert_allclose(contrast(view.power, floor), expected, rtol=1e-5)
+    np.testing.assert_allclose(kernels.contrast(view.power, floor), expected, rtol=1e-5)

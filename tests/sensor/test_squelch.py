@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -41,6 +43,18 @@ def is_sent(data):
 @pytest.mark.parametrize("seed", range(6))
 def test_noise_and_a_receivers_own_faults_stay_off_the_uplink(seed):
     assert is_sent(heard(seed, 12))[2 * CORE :].mean() < 0.02
+
+
+def test_it_spares_a_sensor_the_memory_of_a_compiler():
+    script = """
+import sys
+from bandwatch.blocks import Stream, cut_blocks
+from bandwatch.sensor.squelch import squelched
+blocks = list(cut_blocks(Stream("roof", "0", "cu8", 250e3), [sys.stdin.buffer.read()]))
+print(len(list(squelched(blocks))) < len(blocks), "llvmlite.binding" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], input=heard(0, 6), capture_output=True)
+    assert done.stdout.split() == [b"True", b"False"], done.stderr
 
 
 def test_bursts_at_10_db_are_sent_whole_with_little_else():
