@@ -40,7 +40,7 @@ class Batcher:
     def predict(self, model: Model, frames: Array) -> Floats:
         """As `model.predict`. Frames that it would refuse must not come here: all would fail."""
         if frames.nbytes > SMALL_BYTES:
-            parts = np.array_split(frames, LARGE_THREADS)
+            parts = np.array_split(frames, min(LARGE_THREADS, len(frames)))
             return np.concatenate(list(self._for_large.map(partial(_predict, model), parts)))
         job = _Job(model, frames)
         with self._lock:

@@ -76,7 +76,9 @@ class Model:
         self._head = graphs.get(HEAD_GRAPH)
         blank = np.zeros((1, *self.feature_shape), np.float32)
         self._batch_size = max(1, BATCH_BYTES // blank.nbytes)
-        self._pass_size = max(1, PASS_BYTES // blank.nbytes)
+        # Lessons and a learned transform take many times their features' memory.
+        is_light = self.lessons is None and self._learned_transform is None
+        self._pass_size = max(1, (PASS_BYTES if is_light else BATCH_BYTES) // blank.nbytes)
         if self.runtime != "onnxruntime":
             self._frame_network(blank)  # compiles now, not while a caller waits for an answer
 

@@ -5,7 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from bandwatch.models.bundle import HEAD_GRAPH, TRANSFORM_GRAPH, BundleError, write_bundle
+from bandwatch.models.bundle import HEAD_GRAPH, LESSONS, TRANSFORM_GRAPH, BundleError, write_bundle
+from bandwatch.models.lessons import Lessons, joined
 from bandwatch.models.model import Model, ModelInputError
 from bandwatch.models.runtimes import RUNTIMES
 from tests.models.graphs import LABELS, bundle, graph, lstm_graph, noise, noise_frames
@@ -100,14 +101,29 @@ def test_a_psd_model_takes_real_spectra():
         model.predict(noise_frames(3))
 
 
+def peak_bytes(model, frames):
+    tracemalloc.start()
+    try:
+        model.predict(frames)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def test_large_features_are_never_all_in_memory():
     text = MEAN.replace("2, 128]", "2, 256, 256]").replace("[2]", "[2, 3]")
     model, frames = Model(mean_bundle(text, transform="stft", length=1024)), noise_frames(256, 1024)
-    tracemalloc.start()
-    model.predict(frames)
-    peak_bytes = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak_bytes < 20e6  # all the features would be 134 MB
+    assert peak_bytes(model, frames) < 20e6  # all the features would be 134 MB
+
+
+def test_few_frames_at_a_time_are_compared_with_exemplars():
+    plain, count = mean_bundle(), 2000
+    width = joined(Model(plain).study(noise(1, 1, 2, 128), None)[1]).shape[1]
+    scaling = np.zeros(width, "f4"), np.ones(width, "f4")
+    exemplars = noise(count, width + 1), np.ones(count, "f4"), np.zeros(count, int)
+    lessons = Lessons(*scaling, *exemplars, 4.0, 0, np.zeros((0, 2), np.uint64))
+    model = Model(mean_bundle(others={LESSONS: lessons.to_bytes()}))
+    assert peak_bytes(model, noise_frames(4096)) < 10e6  # all the distances would be 33 MB
 
 
 def test_a_learned_transform_runs_before_the_network():
