@@ -4,6 +4,9 @@
 
 It starts Kafka and classify, and calls over loopback from this process. Times include making the
 request from an array and the answer into one. It exits with 1 if a figure misses its target.
+
+A lone caller is the main thread, as in a script. On any other thread, glibc gives the memory of
+each large request back to the system, and the caller pays to fetch it again.
 """
 
 import argparse
@@ -12,6 +15,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import psutil
@@ -53,12 +57,13 @@ def measure(stub, server, model, seconds):
 
     np.testing.assert_allclose(remote(many), model.predict(many), atol=1e-4)
     cases = {
-        "one frame, in-process": (model.predict, many[:1], 1),
-        "one frame": (remote, many[:1], 1),
-        f"one frame, {CALLERS} callers": (remote, many[:1], CALLERS),
-        "large batch, in-process": (model.predict, many, 1),
-        "large batch": (remote, many, 1),
-        "large batch, 2 callers": (remote, many, 2),
+        "one frame, in-process": (model.predict, many[:1], 0),
+        "one frame": (remote, many[:1], 0),
+        f"one frame, {CALLERS} threads": (remote, many[:1], CALLERS),
+        "large batch, in-process": (model.predict, many, 0),
+        "large batch": (remote, many, 0),
+        "large batch, 1 thread": (remote, many, 1),
+        "large batch, 2 threads": (remote, many, 2),
     }
     calls_s = {name: [] for name in cases}
     spent_s = {name: np.zeros(3) for name in cases}
@@ -68,10 +73,12 @@ def measure(stub, server, model, seconds):
 
     with ThreadPoolExecutor(CALLERS) as pool:
         for _ in range(ROUNDS):
-            for name, (predict, frames, callers) in cases.items():
+            for name, (predict, frames, threads) in cases.items():
                 before_s = clocks_s()
-                job = durations_s, predict, frames, seconds / ROUNDS
-                for caller in [pool.submit(*job) for _ in range(callers)]:
+                job = partial(durations_s, predict, frames, seconds / ROUNDS)
+                if not threads:
+                    calls_s[name].extend(job())
+                for caller in [pool.submit(job) for _ in range(threads)]:
                     calls_s[name].extend(caller.result())
                 spent_s[name] += clocks_s() - before_s
     figures = {}
