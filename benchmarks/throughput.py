@@ -1,7 +1,7 @@
 """How much a stack carries when it is fed as fast as it will take, and in how much memory.
 
     python -m benchmarks.throughput frames [--frames 100000]
-    python -m benchmarks.throughput blocks [--gigabytes 1] [--workers 2]
+    python -m benchmarks.throughput blocks [--gigabytes 1] [--workers 2] [--senders 8]
     python -m benchmarks.throughput backlog [--gigabytes 5]
 
 `frames` sends ready-cut frames in blocks, and one a record as the baseline. `blocks` sends busy
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -65,9 +66,10 @@ def is_through(stack):
     return waiting.get(IQ.name) == waiting.get(FEATURES.name) == 0
 
 
-def seconds_to_carry(stack, blocks):
+def seconds_to_carry(stack, *streams):
     start_s = time.monotonic()
-    Uplink(stack.config).publish(blocks)
+    with ThreadPoolExecutor(len(streams)) as senders:
+        list(senders.map(lambda blocks: Uplink(stack.config).publish(blocks), streams))
     while not is_through(stack):
         time.sleep(0.25)
     return time.monotonic() - start_s
@@ -110,7 +112,9 @@ def blocks(options):
             stack.start(*workers)
             name = f"transport-{stack.only_transports}"
             seconds_to_carry(stack, busy_blocks(scene, f"warm-{name}", 0.03))
-            seconds = seconds_to_carry(stack, busy_blocks(scene, name, gigabytes))
+            share = gigabytes / options.senders
+            streams = [busy_blocks(scene, f"{name}-{n}", share) for n in range(options.senders)]
+            seconds = seconds_to_carry(stack, *streams)
             dongles[stack.only_transports] = gigabytes * 1e9 / seconds / DONGLE_BYTES_PER_S
             for worker in workers:
                 stack.stop(worker)
@@ -142,6 +146,7 @@ def main():
     parser.add_argument("--frames", type=int, default=100_000)
     parser.add_argument("--gigabytes", type=float)
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--senders", type=int, default=8)
     options = parser.parse_args()
     checks[options.check](options)
 
