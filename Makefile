@@ -9,7 +9,7 @@ PROTOC := "$(BIN)/python" -m grpc_tools.protoc -I proto proto/bandwatch/v1/*.pro
 generate = $(PROTOC) --python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1)
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint types imports proto-check pytest slow dashboards proto pins
+.PHONY: demo test lint types imports proto-check pytest slow benchmarks dashboards proto pins
 
 demo: $(VENV)/.server  ## Start the stack and a simulated sensor, and show the results
 	"$(BIN)/bandwatch" demo $(ARGS)
@@ -37,6 +37,10 @@ pytest: $(VENV)/.dev
 
 slow: $(VENV)/.dev  ## The tests that take long, or need root
 	"$(BIN)/pytest" -m slow $(ARGS)
+
+benchmarks: $(VENV)/.dev  ## Every timed benchmark, or those in ARGS
+	$(INSTALL) --quiet --group benchmarks
+	"$(BIN)/python" -m benchmarks $(ARGS)
 
 dashboards: $(VENV)/.dev  ## Regenerate the Grafana dashboards
 	"$(BIN)/python" -m monitoring.dashboards

@@ -1,6 +1,6 @@
-"""Every timed benchmark in turn, for docs/performance.md. It needs a quiet machine and an hour.
+"""Every timed benchmark in turn, for docs/performance.md. It needs a quiet machine.
 
-python -m benchmarks [NAME...]    # all, or only those named, such as models or pipeline
+make benchmarks [ARGS="NAME..."]    # all, or only those named, such as models or pipeline
 """
 
 import subprocess
@@ -18,6 +18,7 @@ RUNS = (
     "throughput backlog",
     "pipeline --dongles 4",
     "pipeline --dongles 8 --workers 2 --seconds 300",
+    "pipeline --dongles 14 --workers 2 --seconds 300",
     "scaling",
     "sizing",
     "console",
