@@ -4,10 +4,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import ParamSpec, TypeVar, cast
 
+from llvmlite.binding import newpassmanagers
 from numba import njit
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
+
+# In llvmlite 0.50 an empty `_dispose` hides this one, so each compilation would leak its passes.
+for _manager in newpassmanagers.ModulePassManager, newpassmanagers.FunctionPassManager:
+    _manager._dispose = newpassmanagers.NewPassManager._dispose
 
 
 def compiled(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
