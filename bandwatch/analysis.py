@@ -18,7 +18,7 @@ from bandwatch.emissions import find_emissions, frame_emissions
 from bandwatch.evidence import pack
 from bandwatch.models.model import Model
 from bandwatch.models.verdict import verdicts
-from bandwatch.results import UNKNOWN, Emission, Result
+from bandwatch.results import UNKNOWN, Emission, Result, Tally
 from bandwatch.sweeps.band_plan import BandPlan, default_band_plan
 from bandwatch.sweeps.blocks import PsdBlock
 
@@ -54,8 +54,13 @@ def input_kind(block: Block) -> str:
     return "psd" if isinstance(block, PsdBlock) else "iq"
 
 
-def preprocess(block: Block, model: Model) -> Sequence[Features | SweepFeatures]:
-    """Find the block's emissions and transform them. A quiet block gives an empty list."""
+def preprocess(
+    block: Block, model: Model, tally: Tally | None = None, explain: bool = False
+) -> Sequence[Features | SweepFeatures]:
+    """Find the block's emissions and transform them. A quiet block gives an empty list.
+
+    What is left out is added to `tally`. With `explain`, artefacts are kept, and marked.
+    """
     if model.manifest.input_kind != (kind := input_kind(block)):
         raise BlockError(f"the model {model.manifest.name} does not take {_INPUT_NAMES[kind]}")
     if isinstance(block, PsdBlock):
@@ -131,6 +136,12 @@ def _results(emissions: list[Emission], probabilities: Floats, model: Model) -> 
     ]
 
 
-def analyse(block: Block, model: Model, band_plan: BandPlan | None = None) -> list[Result]:
-    found = preprocess(block, model)
+def analyse(
+    block: Block,
+    model: Model,
+    band_plan: BandPlan | None = None,
+    tally: Tally | None = None,
+    explain: bool = False,
+) -> list[Result]:
+    found = preprocess(block, model, tally, explain)
     return [result for features in found for result in classify(features, model, band_plan)]

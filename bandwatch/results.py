@@ -1,6 +1,7 @@
 """What Bandwatch found, and what it calls it."""
 
 import enum
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -38,10 +39,19 @@ class Emission:
     excerpt_rate_hz: float = 0.0
     occupancy: float | None = None  # only from sweeps: the share of its duration that it was on
     evidence: bytes = field(default=b"", repr=False)  # what the model was shown: see evidence.py
+    artefact: str | None = None  # why it was set aside; such are listed only on request
 
     @property
     def end_s(self) -> float:
         return self.start_s + self.duration_s
+
+
+@dataclass
+class Tally:
+    """What detection found and did not report. One tally may add up many blocks."""
+
+    artefacts: Counter[str] = field(default_factory=Counter)  # by reason, such as "IQ image"
+    overflow: int = 0  # emissions beyond a cap; the weakest go
 
 
 @dataclass(frozen=True, slots=True)
