@@ -14,8 +14,8 @@ _SEAM_S = 1e-6
 def join_results(results: Iterable[Result]) -> list[Result]:
     """Whole emissions in order of start. Each keeps its first piece's id."""
     results = list(results)
-    swept = join_sweep_results(r for r in results if r.emission.occupancy is not None)
-    results = [result for result in results if result.emission.occupancy is None]
+    swept = join_sweep_results(r for r in results if r.emission.kind == "psd")
+    results = [result for result in results if result.emission.kind == "iq"]
     chains: list[list[Result]] = []
     open_chains: dict[tuple[str, str], list[list[Result]]] = defaultdict(list)
     for result in sorted(results, key=lambda result: result.emission.start_s):

@@ -4,7 +4,9 @@ import enum
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
+Kind = Literal["iq", "psd"]  # what an emission was found in: samples, or power sweeps
 UNKNOWN = "unknown"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -37,13 +39,19 @@ class Emission:
     cut: Cut = Cut.NONE
     excerpt: bytes = field(default=b"", repr=False)  # channelised cs8 samples, scaled to their peak
     excerpt_rate_hz: float = 0.0
-    occupancy: float | None = None  # only from sweeps: the share of its duration that it was on
+    occupancy: float | None = None  # the share of its duration that it was on
     evidence: bytes = field(default=b"", repr=False)  # what the model was shown: see evidence.py
     artefact: str | None = None  # why it was set aside; such are listed only on request
+    kind: Kind = "iq"
 
     @property
     def end_s(self) -> float:
         return self.start_s + self.duration_s
+
+    @property
+    def on_s(self) -> float:
+        """How long it was on."""
+        return self.duration_s * (1.0 if self.occupancy is None else self.occupancy)
 
 
 @dataclass
@@ -62,7 +70,7 @@ class Result:
     confidence: float
     model: str
     probabilities: dict[str, float] = field(default_factory=dict, repr=False)  # the likeliest few
-    out_of_band: bool = False  # outside the bands that the band plan gives its label
+    out_of_band: bool = False  # from sweeps, and outside the band plan's bands for its label
 
     def to_json(self) -> dict[str, object]:
         """The fields of one `--json` line."""
@@ -70,6 +78,7 @@ class Result:
         fields: dict[str, object] = {
             "id": emission.id,
             "source": emission.source,
+            "kind": emission.kind,
             "start_s": emission.start_s,
             "duration_s": emission.duration_s,
             "center_hz": emission.center_hz,
@@ -85,7 +94,11 @@ class Result:
             "cut": [str(edge.name).lower() for edge in emission.cut],
         }
         if emission.occupancy is not None:
-            fields |= {"occupancy": emission.occupancy, "out_of_band": self.out_of_band}
+            fields["occupancy"] = emission.occupancy
+        if emission.kind == "psd":
+            fields["out_of_band"] = self.out_of_band
+        if emission.artefact is not None:
+            fields["artefact"] = emission.artefact
         if emission.time_unix_ns is not None:
             time = _EPOCH + timedelta(microseconds=emission.time_unix_ns // 1000)
             fields["time"] = time.isoformat(timespec="microseconds").replace("+00:00", "Z")

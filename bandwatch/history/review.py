@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from bandwatch.evidence import measures_of
 from bandwatch.history.index import MAX_PAGE_RESULTS, ResultIndex, take_excerpt
 from bandwatch.history.similarity import Look, similar_groups
+from bandwatch.messaging.codec import kind_of
 from bandwatch.results import UNKNOWN
 from bandwatch.v1 import records_pb2 as pb
 from bandwatch.v1 import services_pb2 as api
@@ -73,7 +74,7 @@ def _newest_unlabelled(index: ResultIndex, query: api.Query, labelled_among: Lab
 def look_of(result: pb.Result) -> Look:
     emission = result.emission
     is_sure = result.label != UNKNOWN and result.confidence >= SURE_CONFIDENCE
-    is_sweep, is_tuned = emission.HasField("occupancy"), emission.HasField("center_hz")
+    is_sweep, is_tuned = kind_of(emission) == "psd", emission.HasField("center_hz")
     return Look(
         # An offset from an unknown tuning means something only within its own stream.
         (is_sweep,) if is_tuned else (is_sweep, emission.source, emission.stream_id),

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError, Message
 
 from bandwatch.blocks import MAX_UNIX_NS, FrameBlock, IqBlock, Stream
 from bandwatch.errors import BandwatchError
-from bandwatch.results import Cut, Emission, Result
+from bandwatch.results import Cut, Emission, Kind, Result
 from bandwatch.sweeps.blocks import PsdBlock, PsdStream
 from bandwatch.v1 import records_pb2 as pb
 
@@ -113,8 +113,14 @@ def emission_message(emission: Emission) -> pb.Emission:
     return pb.Emission(**_values_of(emission))
 
 
+def kind_of(message: pb.Emission) -> Kind:
+    """The first release wrote no kind, and gave an occupancy to sweeps alone."""
+    is_sweep = message.kind == "psd" if message.kind else message.HasField("occupancy")
+    return "psd" if is_sweep else "iq"
+
+
 def emission_from(message: pb.Emission) -> Emission:
-    values = values_in(message, cut=Cut(message.cut))
+    values = values_in(message, cut=Cut(message.cut), kind=kind_of(message))
     return Emission(**{field.name: values[field.name] for field in fields(Emission)})
 
 

@@ -113,4 +113,5 @@ def _emission(
         Cut(cut),
         occupancy=occupancy,
         evidence=evidence,
+        kind="psd",
     )

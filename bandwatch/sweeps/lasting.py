@@ -20,11 +20,6 @@ MISREADING_SHARE = 0.15  # of the time of a lasting emission that it overlaps
 _MOST_REMEMBERED_BANDS = 2**17
 
 
-def on_s(emission: Emission) -> float:
-    """How long it was on."""
-    return emission.duration_s * (1.0 if emission.occupancy is None else emission.occupancy)
-
-
 @dataclass(slots=True)
 class _Votes:
     """The pieces that gave one label: the surest, and sums weighted by time on."""
@@ -45,7 +40,7 @@ class _Track:
     by_label: dict[str, _Votes] = field(default_factory=dict)
 
     def add(self, piece: Result) -> None:
-        emission, weight = piece.emission, max(on_s(piece.emission), 1e-9)
+        emission, weight = piece.emission, max(piece.emission.on_s, 1e-9)
         if emission.start_s < self.first.start_s:
             self.first = emission
         if emission.end_s > self.last.end_s:
@@ -117,9 +112,7 @@ class Tally:
     def lasting(self) -> list[Result]:
         """In order of frequency."""
         wholes = [track.whole() for tracks in self._by_place.values() for track in tracks]
-        wholes.sort(
-            key=lambda r: -on_s(r.emission) * (MIN_NAMED_SHARE if r.label == UNKNOWN else 1)
-        )
+        wholes.sort(key=lambda r: -r.emission.on_s * (MIN_NAMED_SHARE if r.label == UNKNOWN else 1))
         kept: list[Result] = []
         edges_hz = np.empty((2, len(wholes)))
         for whole in wholes:
@@ -139,8 +132,8 @@ def _absorb(whole: Result, kept: list[Result], edges_hz: Array) -> bool:
     for index in np.flatnonzero(shared_hz > narrower_hz / 2).tolist():
         label, host = kept[index].label, kept[index].emission
         is_kin = whole.label in (label, UNKNOWN) and host.bandwidth_hz > guest.bandwidth_hz / 8
-        if is_kin or on_s(guest) < MISREADING_SHARE * on_s(host):
-            total_s = on_s(host) + on_s(guest) * float(shared_hz[index]) / host.bandwidth_hz
+        if is_kin or guest.on_s < MISREADING_SHARE * host.on_s:
+            total_s = host.on_s + guest.on_s * float(shared_hz[index]) / host.bandwidth_hz
             first = min(host, guest, key=lambda emission: emission.start_s)
             duration_s = max(host.end_s, guest.end_s) - first.start_s
             joined = replace(

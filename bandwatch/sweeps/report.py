@@ -10,7 +10,7 @@ from bandwatch.output.progress import with_progress
 from bandwatch.output.text import printable
 from bandwatch.results import UNKNOWN, Result
 from bandwatch.sweeps.blocks import PsdBlock
-from bandwatch.sweeps.lasting import Tally, on_s
+from bandwatch.sweeps.lasting import Tally
 from bandwatch.sweeps.waterfall import Waterfall
 from bandwatch.units import format_hz
 
@@ -63,7 +63,7 @@ def worth_showing(lasting: list[Result], watched_s: float) -> list[Result]:
     unknown = [
         result
         for result in lasting
-        if result.label == UNKNOWN and on_s(result.emission) >= MIN_UNKNOWN_OCCUPANCY * watched_s
+        if result.label == UNKNOWN and result.emission.on_s >= MIN_UNKNOWN_OCCUPANCY * watched_s
     ]
     unknown.sort(key=lambda result: -result.emission.snr_db)
     shown_ids = {result.emission.id for result in unknown[:MOST_UNKNOWN_ROWS]}
@@ -85,7 +85,7 @@ def _print_table(name: str, lasting: list[Result], watched_s: float) -> None:
     shown = worth_showing(lasting, watched_s)
     for result in shown:
         emission = result.emission
-        occupancy = min(on_s(emission) / watched_s, 1)
+        occupancy = min(emission.on_s / watched_s, 1)
         table.add_row(
             format_hz(round(emission.center_hz or 0, -2)),
             format_hz(emission.bandwidth_hz, 3),

@@ -311,6 +311,8 @@ class Emission(_message.Message):
     EXCERPT_RATE_HZ_FIELD_NUMBER: _builtins.int
     OCCUPANCY_FIELD_NUMBER: _builtins.int
     EVIDENCE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    ARTEFACT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     source: _builtins.str
     stream_id: _builtins.str
@@ -328,9 +330,15 @@ class Emission(_message.Message):
     """Channelised cs8 samples, scaled to their peak."""
     excerpt_rate_hz: _builtins.float
     occupancy: _builtins.float
-    """Only from sweeps: the share of its duration that it was on."""
+    """The share of its duration that it was on."""
     evidence: _builtins.bytes
     """What the model was shown, so that a label can teach it; see bandwatch/evidence.py."""
+    kind: _builtins.str
+    """What it was found in: "iq" for samples, or "psd" for power sweeps. The first release wrote no
+    kind, and gave an occupancy to sweeps alone.
+    """
+    artefact: _builtins.str
+    """Why it was set aside. The pipeline only counts artefacts, so its records never have this."""
     def __init__(
         self,
         *,
@@ -350,17 +358,23 @@ class Emission(_message.Message):
         excerpt_rate_hz: _builtins.float = ...,
         occupancy: _builtins.float | None = ...,
         evidence: _builtins.bytes = ...,
+        kind: _builtins.str = ...,
+        artefact: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz", "_occupancy", b"_occupancy", "_time_unix_ns", b"_time_unix_ns", "center_hz", b"center_hz", "occupancy", b"occupancy", "time_unix_ns", b"time_unix_ns"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_artefact", b"_artefact", "_center_hz", b"_center_hz", "_occupancy", b"_occupancy", "_time_unix_ns", b"_time_unix_ns", "artefact", b"artefact", "center_hz", b"center_hz", "occupancy", b"occupancy", "time_unix_ns", b"time_unix_ns"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz", "_occupancy", b"_occupancy", "_time_unix_ns", b"_time_unix_ns", "bandwidth_hz", b"bandwidth_hz", "center_hz", b"center_hz", "cut", b"cut", "duration_s", b"duration_s", "evidence", b"evidence", "excerpt", b"excerpt", "excerpt_rate_hz", b"excerpt_rate_hz", "id", b"id", "occupancy", b"occupancy", "offset_hz", b"offset_hz", "power_dbfs", b"power_dbfs", "snr_db", b"snr_db", "source", b"source", "start_s", b"start_s", "stream_id", b"stream_id", "time_unix_ns", b"time_unix_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_artefact", b"_artefact", "_center_hz", b"_center_hz", "_occupancy", b"_occupancy", "_time_unix_ns", b"_time_unix_ns", "artefact", b"artefact", "bandwidth_hz", b"bandwidth_hz", "center_hz", b"center_hz", "cut", b"cut", "duration_s", b"duration_s", "evidence", b"evidence", "excerpt", b"excerpt", "excerpt_rate_hz", b"excerpt_rate_hz", "id", b"id", "kind", b"kind", "occupancy", b"occupancy", "offset_hz", b"offset_hz", "power_dbfs", b"power_dbfs", "snr_db", b"snr_db", "source", b"source", "start_s", b"start_s", "stream_id", b"stream_id", "time_unix_ns", b"time_unix_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__artefact: _TypeAlias = _typing.Literal["artefact"]  # noqa: Y015
+    _WhichOneofArgType__artefact: _TypeAlias = _typing.Literal["_artefact", b"_artefact"]  # noqa: Y015
     _WhichOneofReturnType__center_hz: _TypeAlias = _typing.Literal["center_hz"]  # noqa: Y015
     _WhichOneofArgType__center_hz: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz"]  # noqa: Y015
     _WhichOneofReturnType__occupancy: _TypeAlias = _typing.Literal["occupancy"]  # noqa: Y015
     _WhichOneofArgType__occupancy: _TypeAlias = _typing.Literal["_occupancy", b"_occupancy"]  # noqa: Y015
     _WhichOneofReturnType__time_unix_ns: _TypeAlias = _typing.Literal["time_unix_ns"]  # noqa: Y015
     _WhichOneofArgType__time_unix_ns: _TypeAlias = _typing.Literal["_time_unix_ns", b"_time_unix_ns"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__artefact) -> _WhichOneofReturnType__artefact | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__center_hz) -> _WhichOneofReturnType__center_hz | None: ...
     @_typing.overload
@@ -510,7 +524,7 @@ class Result(_message.Message):
     confidence: _builtins.float
     model: _builtins.str
     out_of_band: _builtins.bool
-    """Outside the bands that the band plan gives its label."""
+    """Only from sweeps: outside the bands that the band plan gives its label."""
     @_builtins.property
     def emission(self) -> Global___Emission: ...
     @_builtins.property

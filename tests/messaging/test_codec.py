@@ -98,3 +98,19 @@ def test_sensor_names_that_are_refused(name):
 
 def test_the_topics_share_exactly_the_budget():
     assert sum(topic.budget_share for topic in TOPICS) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("kind", ["iq", "psd"])
+def test_the_kind_does_not_follow_from_the_occupancy(kind):
+    emission = replace(EMISSION, kind=kind, occupancy=0.25)
+    back = codec.emission_from(codec.emission_message(emission))
+    assert back == emission
+    line = Result(back, "FM", "FM", 0.9, "m").to_json()
+    assert (line["kind"], line["occupancy"], "out_of_band" in line) == (kind, 0.25, kind == "psd")
+
+
+@pytest.mark.parametrize(("occupancy", "kind"), [(None, "iq"), (0.0, "psd"), (1.0, "psd")])
+def test_a_record_of_the_first_release_is_from_sweeps_if_it_has_an_occupancy(occupancy, kind):
+    message = codec.emission_message(replace(EMISSION, occupancy=occupancy))
+    message.ClearField("kind")
+    assert codec.emission_from(message).kind == kind

@@ -6,7 +6,8 @@ from bandwatch.results import Emission, Result
 
 def piece(window, label="WFM", center_hz=100e6, width_hz=150e3, occupancy=1.0):
     place = window * 10.0, 10.0, None, center_hz, 0.0, width_hz
-    emission = Emission(f"{window}/{center_hz}", "log", "0", *place, 20, -30, occupancy=occupancy)
+    name = f"{window}/{center_hz}"
+    emission = Emission(name, "log", "0", *place, 20, -30, occupancy=occupancy, kind="psd")
     return Result(emission, label, label, 0.9, "model")
 
 

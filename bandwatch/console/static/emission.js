@@ -60,7 +60,7 @@ export async function show(root, { id }, signal, cameFrom) {
     [isPart ? "Length of this part" : "Length", format.duration(result.duration_s)],
     ["Width", format.hz(result.bandwidth_hz)],
     ["SNR", format.decibels(result.snr_db)],
-    ["Power", format.decibels(result.power_dbfs, "occupancy" in result ? "dB" : "dBFS")],
+    ["Power", format.decibels(result.power_dbfs, result.kind === "psd" ? "dB" : "dBFS")],
     ["Occupancy", "occupancy" in result && format.percent(result.occupancy)],
     ["Family", result.family],
     ["Confidence", format.percent(result.confidence)],

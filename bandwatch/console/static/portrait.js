@@ -18,7 +18,7 @@ function probabilities(result) {
 }
 
 function withoutSamples(result) {
-  if ("occupancy" in result) {
+  if (result.kind === "psd") {
     return empty("A sweep has no samples", "Record this band as IQ samples to see its modulation.");
   }
   return empty(
