@@ -8,7 +8,7 @@ from bandwatch.blocks import FrameBlock
 from bandwatch.emissions import frame_emissions
 from bandwatch.evidence import as_cs8
 from bandwatch.labels.names import NotFoundError
-from bandwatch.messaging.codec import emission_message
+from bandwatch.messaging.codec import emission_message, kind_of
 from bandwatch.models.model import Model
 from bandwatch.results import Emission
 from bandwatch.sweeps.blocks import PsdBlock
@@ -56,7 +56,7 @@ def stored_example(
     label = pb.Label(
         emission=emission,
         name=name,
-        input_kind="psd" if emission.HasField("occupancy") else "iq",
+        input_kind=kind_of(emission),
         recording=short_digest(emission.source, emission.stream_id, stretch),
         origin=origin,
         digest=number_for(emission.evidence or emission.excerpt),

@@ -12,6 +12,7 @@ from bandwatch.client.channel import connect
 from bandwatch.client.config import Config
 from bandwatch.labels.examples import stored_example
 from bandwatch.labels.names import NotFoundError
+from bandwatch.messaging.codec import kind_of
 from bandwatch.v1 import records_pb2 as records
 from bandwatch.v1 import services_pb2 as api
 from bandwatch.v1 import training_pb2 as pb
@@ -34,7 +35,7 @@ def sample_of_results(config: Config, input_kind: str) -> Iterator[pb.Example]:
         for _ in range(PAGES_SEARCHED):
             page = history.List(query, _TIMEOUT_S)
             for result in page.results:
-                if result.emission.HasField("occupancy") == (input_kind == "psd"):
+                if kind_of(result.emission) == input_kind:
                     alike[_likeness(result)].append(result.emission.id)
             if not page.more:
                 break
