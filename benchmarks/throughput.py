@@ -36,7 +36,7 @@ _IDLE_PREPROCESS = """
 import bandwatch_services.preprocess as service
 from bandwatch.serving.launch import run_service
 from bandwatch.serving.settings import load_settings
-service.preprocess = lambda block, model: []
+service.preprocess = lambda *_: []
 run_service(service.main, load_settings())
 """
 

@@ -14,6 +14,8 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as models
 
+from bandwatch.client.config import SERVICES
+
 FOLDER = Path(__file__).parent / "grafana" / "dashboards"
 SOURCE = options.DataSourceRef(type_val="prometheus", uid="prometheus")
 TAG = "bandwatch"
@@ -101,12 +103,18 @@ def pipeline():
         buckets = rate('latency_seconds_bucket{topic="results"}', "le")
         return f"histogram_quantile({share}, {buckets})"
 
+    def named(expression, label, name):
+        return f'label_replace({expression}, "{label}", "{name}", "", "")'
+
+    # A service that is dead has no series, so each stands at 0 unless it says otherwise.
+    absent = " or ".join(named("vector(0)", "job", name) for name in SERVICES)
+    overflow = named(rate("overflow_emissions_total"), "reason", "past a block's cap")
     firing = 'sum by (alertname) (ALERTS{alertstate="firing"})'
     return [
         health(
             "Services",
-            "Red if a replica cannot do its work. `bandwatch status` says why.",
-            {"{{job}}": "min by (job) (bandwatch_healthy)"},
+            "Red if none runs, or a replica cannot do its work. `bandwatch status` says why.",
+            {"{{job}}": f"min by (job) (bandwatch_healthy) or {absent}"},
         ),
         names("Alerts", "Those that fire now.", {"{{alertname}}": firing})
         .no_value("None")
@@ -122,6 +130,13 @@ def pipeline():
             "Emissions named by the pipeline and by sensors in edge mode.",
             "short",
             {"emissions": rate("results_total")},
+        ),
+        graph(
+            "Left out a second",
+            "What preprocess set aside as the receiver's own doing, or had no room for.",
+            "short",
+            {"{{reason}}": f"{rate('artefacts_total', 'reason')} or {overflow}"},
+            span=24,
         ),
         graph(
             "Latency",

@@ -21,6 +21,7 @@ _COUNTERS = {
     "gaps": ("gaps", "Breaks in the samples"),
     "gap_seconds": ("gap_s", "The length of the gaps"),
     "dropped_blocks": ("dropped_blocks", "Lost from a full or damaged spool"),
+    "overflow_emissions": ("overflow_emissions", "Left out in edge mode, past a block's cap"),
 }
 
 

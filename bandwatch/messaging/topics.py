@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 MIB = 2**20
-MAX_RECORD_BYTES = 12 * MIB
+MAX_RECORD_BYTES = 7 * MIB  # a managed Kafka may take no more than 8 MiB at once
 MAX_BATCH_BYTES = MAX_RECORD_BYTES + MIB  # room for Kafka's framing, and for a reason for rejection
 # Kafka frees whole segments only, and never the newest: this much of a partition always stays.
 SEGMENT_BYTES = 16 * MIB

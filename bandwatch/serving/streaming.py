@@ -4,18 +4,15 @@ from typing import NoReturn
 
 from bandwatch.messaging.stream import Stage
 from bandwatch.messaging.topics import Topic
-from bandwatch.serving.live_models import LiveModels
 from bandwatch.serving.service import Service
 
 
 def run_stream(
     service: Service,
-    live: LiveModels,
     sources: list[Topic],
     stage: Stage,
     sink: Topic,
     *api_names: str,
 ) -> NoReturn:
-    service.describe = live.status
     service.start(*api_names)
     service.relay(sources, stage, sink)

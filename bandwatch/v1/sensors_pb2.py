@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from bandwatch.v1 import access_pb2 as bandwatch_dot_v1_dot_access__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x62\x61ndwatch/v1/sensors.proto\x12\x0c\x62\x61ndwatch.v1\x1a\x19\x62\x61ndwatch/v1/access.proto\"\xd1\x04\n\x0cSensorReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0csent_unix_ns\x18\x02 \x01(\x03\x12\x0c\n\x04mode\x18\x03 \x01(\t\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x13\n\x0bis_finished\x18\x05 \x01(\x08\x12\x14\n\x07rate_hz\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tcenter_hz\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x14\n\x07gain_db\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rheard_samples\x18\t \x01(\x04\x12\x0c\n\x04gaps\x18\n \x01(\x04\x12\r\n\x05gap_s\x18\x0b \x01(\x01\x12\x16\n\x0e\x64ropped_blocks\x18\x0c \x01(\x04\x12\x13\n\x0bspool_bytes\x18\r \x01(\x04\x12\x19\n\x11spool_limit_bytes\x18\x0e \x01(\x04\x12\x12\n\nsent_bytes\x18\x0f \x01(\x04\x12\x10\n\x08uptime_s\x18\x10 \x01(\x01\x12\x11\n\tcpu_share\x18\x11 \x01(\x01\x12\x1a\n\rtemperature_c\x18\x12 \x01(\x01H\x03\x88\x01\x01\x12\x15\n\rclipped_share\x18\x13 \x01(\x01\x12\r\n\x05model\x18\x14 \x01(\t\x12-\n\x08position\x18\x15 \x01(\x0b\x32\x16.bandwatch.v1.PositionH\x04\x88\x01\x01\x12-\n\x08spectrum\x18\x16 \x01(\x0b\x32\x16.bandwatch.v1.SpectrumH\x05\x88\x01\x01\x42\n\n\x08_rate_hzB\x0c\n\n_center_hzB\n\n\x08_gain_dbB\x10\n\x0e_temperature_cB\x0b\n\t_positionB\x0b\n\t_spectrum\"_\n\x08Position\x12\x14\n\x0clatitude_deg\x18\x01 \x01(\x01\x12\x15\n\rlongitude_deg\x18\x02 \x01(\x01\x12\x17\n\naltitude_m\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_altitude_m\"}\n\x08Spectrum\x12\x14\n\x0ctime_unix_ns\x18\x01 \x01(\x03\x12\x10\n\x08\x66irst_hz\x18\x02 \x01(\x01\x12\x0e\n\x06\x62in_hz\x18\x03 \x01(\x01\x12\x17\n\x0fis_tuning_known\x18\x04 \x01(\x08\x12\x10\n\x08\x66loor_db\x18\x05 \x01(\x01\x12\x0e\n\x06levels\x18\x06 \x01(\x0c\"h\n\nLiveModels\x12.\n\x03ids\x18\x01 \x03(\x0b\x32!.bandwatch.v1.LiveModels.IdsEntry\x1a*\n\x08IdsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x15\n\x07ModelId\x12\n\n\x02id\x18\x01 \x01(\t\"-\n\nModelChunk\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\xa8\x01\n\x06Sensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x11last_seen_unix_ns\x18\x02 \x01(\x03\x12\x19\n\x0c\x63lock_skew_s\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12/\n\x06report\x18\x04 \x01(\x0b\x32\x1a.bandwatch.v1.SensorReportH\x01\x88\x01\x01\x12\r\n\x05state\x18\x05 \x01(\tB\x0f\n\r_clock_skew_sB\t\n\x07_report\"\x0e\n\x0cSensorsQuery\"H\n\nSensorList\x12%\n\x07sensors\x18\x01 \x03(\x0b\x32\x14.bandwatch.v1.Sensor\x12\x13\n\x0bnow_unix_ns\x18\x02 \x01(\x03\"+\n\x0cSpectraQuery\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x03\"B\n\x07Spectra\x12\'\n\x07spectra\x18\x01 \x03(\x0b\x32\x16.bandwatch.v1.Spectrum\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\x03\"\x1a\n\nSensorName\x12\x0c\n\x04name\x18\x01 \x01(\t2\xe3\x02\n\x07Sensors\x12\x45\n\x06Report\x12\x1a.bandwatch.v1.SensorReport\x1a\x18.bandwatch.v1.LiveModels\"\x05\x92\x84\x1c\x01\x01\x12\x46\n\nFetchModel\x12\x15.bandwatch.v1.ModelId\x1a\x18.bandwatch.v1.ModelChunk\"\x05\x92\x84\x1c\x01\x01\x30\x01\x12\x43\n\x04List\x12\x1a.bandwatch.v1.SensorsQuery\x1a\x18.bandwatch.v1.SensorList\"\x05\x92\x84\x1c\x01\x02\x12\x46\n\nGetSpectra\x12\x1a.bandwatch.v1.SpectraQuery\x1a\x15.bandwatch.v1.Spectra\"\x05\x92\x84\x1c\x01\x02\x12<\n\x06\x46orget\x12\x18.bandwatch.v1.SensorName\x1a\x18.bandwatch.v1.SensorNameb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x62\x61ndwatch/v1/sensors.proto\x12\x0c\x62\x61ndwatch.v1\x1a\x19\x62\x61ndwatch/v1/access.proto\"\xfe\x04\n\x0cSensorReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0csent_unix_ns\x18\x02 \x01(\x03\x12\x0c\n\x04mode\x18\x03 \x01(\t\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x13\n\x0bis_finished\x18\x05 \x01(\x08\x12\x14\n\x07rate_hz\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tcenter_hz\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x14\n\x07gain_db\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rheard_samples\x18\t \x01(\x04\x12\x0c\n\x04gaps\x18\n \x01(\x04\x12\r\n\x05gap_s\x18\x0b \x01(\x01\x12\x16\n\x0e\x64ropped_blocks\x18\x0c \x01(\x04\x12\x13\n\x0bspool_bytes\x18\r \x01(\x04\x12\x19\n\x11spool_limit_bytes\x18\x0e \x01(\x04\x12\x12\n\nsent_bytes\x18\x0f \x01(\x04\x12\x10\n\x08uptime_s\x18\x10 \x01(\x01\x12\x11\n\tcpu_share\x18\x11 \x01(\x01\x12\x1a\n\rtemperature_c\x18\x12 \x01(\x01H\x03\x88\x01\x01\x12\x15\n\rclipped_share\x18\x13 \x01(\x01\x12\r\n\x05model\x18\x14 \x01(\t\x12-\n\x08position\x18\x15 \x01(\x0b\x32\x16.bandwatch.v1.PositionH\x04\x88\x01\x01\x12-\n\x08spectrum\x18\x16 \x01(\x0b\x32\x16.bandwatch.v1.SpectrumH\x05\x88\x01\x01\x12\x1a\n\x12overflow_emissions\x18\x17 \x01(\x04\x12\x0f\n\x07version\x18\x18 \x01(\tB\n\n\x08_rate_hzB\x0c\n\n_center_hzB\n\n\x08_gain_dbB\x10\n\x0e_temperature_cB\x0b\n\t_positionB\x0b\n\t_spectrum\"_\n\x08Position\x12\x14\n\x0clatitude_deg\x18\x01 \x01(\x01\x12\x15\n\rlongitude_deg\x18\x02 \x01(\x01\x12\x17\n\naltitude_m\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_altitude_m\"}\n\x08Spectrum\x12\x14\n\x0ctime_unix_ns\x18\x01 \x01(\x03\x12\x10\n\x08\x66irst_hz\x18\x02 \x01(\x01\x12\x0e\n\x06\x62in_hz\x18\x03 \x01(\x01\x12\x17\n\x0fis_tuning_known\x18\x04 \x01(\x08\x12\x10\n\x08\x66loor_db\x18\x05 \x01(\x01\x12\x0e\n\x06levels\x18\x06 \x01(\x0c\"h\n\nLiveModels\x12.\n\x03ids\x18\x01 \x03(\x0b\x32!.bandwatch.v1.LiveModels.IdsEntry\x1a*\n\x08IdsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x15\n\x07ModelId\x12\n\n\x02id\x18\x01 \x01(\t\"-\n\nModelChunk\x12\x11\n\tfile_name\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\xb9\x01\n\x06Sensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x11last_seen_unix_ns\x18\x02 \x01(\x03\x12\x19\n\x0c\x63lock_skew_s\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12/\n\x06report\x18\x04 \x01(\x0b\x32\x1a.bandwatch.v1.SensorReportH\x01\x88\x01\x01\x12\r\n\x05state\x18\x05 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x06 \x01(\tB\x0f\n\r_clock_skew_sB\t\n\x07_report\"\x0e\n\x0cSensorsQuery\"H\n\nSensorList\x12%\n\x07sensors\x18\x01 \x03(\x0b\x32\x14.bandwatch.v1.Sensor\x12\x13\n\x0bnow_unix_ns\x18\x02 \x01(\x03\"+\n\x0cSpectraQuery\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x03\"B\n\x07Spectra\x12\'\n\x07spectra\x18\x01 \x03(\x0b\x32\x16.bandwatch.v1.Spectrum\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\x03\"\x1a\n\nSensorName\x12\x0c\n\x04name\x18\x01 \x01(\t2\xe3\x02\n\x07Sensors\x12\x45\n\x06Report\x12\x1a.bandwatch.v1.SensorReport\x1a\x18.bandwatch.v1.LiveModels\"\x05\x92\x84\x1c\x01\x01\x12\x46\n\nFetchModel\x12\x15.bandwatch.v1.ModelId\x1a\x18.bandwatch.v1.ModelChunk\"\x05\x92\x84\x1c\x01\x01\x30\x01\x12\x43\n\x04List\x12\x1a.bandwatch.v1.SensorsQuery\x1a\x18.bandwatch.v1.SensorList\"\x05\x92\x84\x1c\x01\x02\x12\x46\n\nGetSpectra\x12\x1a.bandwatch.v1.SpectraQuery\x1a\x15.bandwatch.v1.Spectra\"\x05\x92\x84\x1c\x01\x02\x12<\n\x06\x46orget\x12\x18.bandwatch.v1.SensorName\x1a\x18.bandwatch.v1.SensorNameb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,31 +43,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SENSORS'].methods_by_name['GetSpectra']._loaded_options = None
   _globals['_SENSORS'].methods_by_name['GetSpectra']._serialized_options = b'\222\204\034\001\002'
   _globals['_SENSORREPORT']._serialized_start=72
-  _globals['_SENSORREPORT']._serialized_end=665
-  _globals['_POSITION']._serialized_start=667
-  _globals['_POSITION']._serialized_end=762
-  _globals['_SPECTRUM']._serialized_start=764
-  _globals['_SPECTRUM']._serialized_end=889
-  _globals['_LIVEMODELS']._serialized_start=891
-  _globals['_LIVEMODELS']._serialized_end=995
-  _globals['_LIVEMODELS_IDSENTRY']._serialized_start=953
-  _globals['_LIVEMODELS_IDSENTRY']._serialized_end=995
-  _globals['_MODELID']._serialized_start=997
-  _globals['_MODELID']._serialized_end=1018
-  _globals['_MODELCHUNK']._serialized_start=1020
-  _globals['_MODELCHUNK']._serialized_end=1065
-  _globals['_SENSOR']._serialized_start=1068
-  _globals['_SENSOR']._serialized_end=1236
-  _globals['_SENSORSQUERY']._serialized_start=1238
-  _globals['_SENSORSQUERY']._serialized_end=1252
-  _globals['_SENSORLIST']._serialized_start=1254
-  _globals['_SENSORLIST']._serialized_end=1326
-  _globals['_SPECTRAQUERY']._serialized_start=1328
-  _globals['_SPECTRAQUERY']._serialized_end=1371
-  _globals['_SPECTRA']._serialized_start=1373
-  _globals['_SPECTRA']._serialized_end=1439
-  _globals['_SENSORNAME']._serialized_start=1441
-  _globals['_SENSORNAME']._serialized_end=1467
-  _globals['_SENSORS']._serialized_start=1470
-  _globals['_SENSORS']._serialized_end=1825
+  _globals['_SENSORREPORT']._serialized_end=710
+  _globals['_POSITION']._serialized_start=712
+  _globals['_POSITION']._serialized_end=807
+  _globals['_SPECTRUM']._serialized_start=809
+  _globals['_SPECTRUM']._serialized_end=934
+  _globals['_LIVEMODELS']._serialized_start=936
+  _globals['_LIVEMODELS']._serialized_end=1040
+  _globals['_LIVEMODELS_IDSENTRY']._serialized_start=998
+  _globals['_LIVEMODELS_IDSENTRY']._serialized_end=1040
+  _globals['_MODELID']._serialized_start=1042
+  _globals['_MODELID']._serialized_end=1063
+  _globals['_MODELCHUNK']._serialized_start=1065
+  _globals['_MODELCHUNK']._serialized_end=1110
+  _globals['_SENSOR']._serialized_start=1113
+  _globals['_SENSOR']._serialized_end=1298
+  _globals['_SENSORSQUERY']._serialized_start=1300
+  _globals['_SENSORSQUERY']._serialized_end=1314
+  _globals['_SENSORLIST']._serialized_start=1316
+  _globals['_SENSORLIST']._serialized_end=1388
+  _globals['_SPECTRAQUERY']._serialized_start=1390
+  _globals['_SPECTRAQUERY']._serialized_end=1433
+  _globals['_SPECTRA']._serialized_start=1435
+  _globals['_SPECTRA']._serialized_end=1501
+  _globals['_SENSORNAME']._serialized_start=1503
+  _globals['_SENSORNAME']._serialized_end=1529
+  _globals['_SENSORS']._serialized_start=1532
+  _globals['_SENSORS']._serialized_end=1887
 # @@protoc_insertion_point(module_scope)

@@ -46,6 +46,8 @@ class SensorReport(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     POSITION_FIELD_NUMBER: _builtins.int
     SPECTRUM_FIELD_NUMBER: _builtins.int
+    OVERFLOW_EMISSIONS_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     sent_unix_ns: _builtins.int
     """By the sensor's own clock."""
@@ -66,7 +68,9 @@ class SensorReport(_message.Message):
     dropped_blocks: _builtins.int
     """What a full spool dropped."""
     spool_bytes: _builtins.int
-    """What is not yet acknowledged, and how much of that the spool may hold."""
+    """What is not yet acknowledged, and how much of that the spool may hold. A limit above 0 marks a
+    live sensor, which goes before recordings.
+    """
     spool_limit_bytes: _builtins.int
     sent_bytes: _builtins.int
     """Acknowledged."""
@@ -78,6 +82,10 @@ class SensorReport(_message.Message):
     """The share of I and Q values at full scale: too much gain."""
     model: _builtins.str
     """The id of the model that an edge sensor runs."""
+    overflow_emissions: _builtins.int
+    """Emissions that an edge sensor left out, past the cap on one block."""
+    version: _builtins.str
+    """Of Bandwatch. Empty from 0.1.0."""
     @_builtins.property
     def position(self) -> Global___Position: ...
     @_builtins.property
@@ -109,10 +117,12 @@ class SensorReport(_message.Message):
         model: _builtins.str = ...,
         position: Global___Position | None = ...,
         spectrum: Global___Spectrum | None = ...,
+        overflow_emissions: _builtins.int = ...,
+        version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz", "_gain_db", b"_gain_db", "_position", b"_position", "_rate_hz", b"_rate_hz", "_spectrum", b"_spectrum", "_temperature_c", b"_temperature_c", "center_hz", b"center_hz", "gain_db", b"gain_db", "position", b"position", "rate_hz", b"rate_hz", "spectrum", b"spectrum", "temperature_c", b"temperature_c"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz", "_gain_db", b"_gain_db", "_position", b"_position", "_rate_hz", b"_rate_hz", "_spectrum", b"_spectrum", "_temperature_c", b"_temperature_c", "center_hz", b"center_hz", "clipped_share", b"clipped_share", "cpu_share", b"cpu_share", "dropped_blocks", b"dropped_blocks", "gain_db", b"gain_db", "gap_s", b"gap_s", "gaps", b"gaps", "heard_samples", b"heard_samples", "is_finished", b"is_finished", "mode", b"mode", "model", b"model", "name", b"name", "position", b"position", "problem", b"problem", "rate_hz", b"rate_hz", "sent_bytes", b"sent_bytes", "sent_unix_ns", b"sent_unix_ns", "spectrum", b"spectrum", "spool_bytes", b"spool_bytes", "spool_limit_bytes", b"spool_limit_bytes", "temperature_c", b"temperature_c", "uptime_s", b"uptime_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz", "_gain_db", b"_gain_db", "_position", b"_position", "_rate_hz", b"_rate_hz", "_spectrum", b"_spectrum", "_temperature_c", b"_temperature_c", "center_hz", b"center_hz", "clipped_share", b"clipped_share", "cpu_share", b"cpu_share", "dropped_blocks", b"dropped_blocks", "gain_db", b"gain_db", "gap_s", b"gap_s", "gaps", b"gaps", "heard_samples", b"heard_samples", "is_finished", b"is_finished", "mode", b"mode", "model", b"model", "name", b"name", "overflow_emissions", b"overflow_emissions", "position", b"position", "problem", b"problem", "rate_hz", b"rate_hz", "sent_bytes", b"sent_bytes", "sent_unix_ns", b"sent_unix_ns", "spectrum", b"spectrum", "spool_bytes", b"spool_bytes", "spool_limit_bytes", b"spool_limit_bytes", "temperature_c", b"temperature_c", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__center_hz: _TypeAlias = _typing.Literal["center_hz"]  # noqa: Y015
     _WhichOneofArgType__center_hz: _TypeAlias = _typing.Literal["_center_hz", b"_center_hz"]  # noqa: Y015
@@ -305,6 +315,7 @@ class Sensor(_message.Message):
     CLOCK_SKEW_S_FIELD_NUMBER: _builtins.int
     REPORT_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     last_seen_unix_ns: _builtins.int
     """By the server's clock: its last report or block."""
@@ -312,6 +323,8 @@ class Sensor(_message.Message):
     """How far its clock is ahead of the server's, less the time that a report takes to arrive."""
     state: _builtins.str
     """Filled in by List: ok, unwell (see report.problem), silent (for 30 s or more) or finished."""
+    address: _builtins.str
+    """The host and port that its last report came from."""
     @_builtins.property
     def report(self) -> Global___SensorReport:
         """Absent for a client that only publishes."""
@@ -324,10 +337,11 @@ class Sensor(_message.Message):
         clock_skew_s: _builtins.float | None = ...,
         report: Global___SensorReport | None = ...,
         state: _builtins.str = ...,
+        address: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_clock_skew_s", b"_clock_skew_s", "_report", b"_report", "clock_skew_s", b"clock_skew_s", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_clock_skew_s", b"_clock_skew_s", "_report", b"_report", "clock_skew_s", b"clock_skew_s", "last_seen_unix_ns", b"last_seen_unix_ns", "name", b"name", "report", b"report", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_clock_skew_s", b"_clock_skew_s", "_report", b"_report", "address", b"address", "clock_skew_s", b"clock_skew_s", "last_seen_unix_ns", b"last_seen_unix_ns", "name", b"name", "report", b"report", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__clock_skew_s: _TypeAlias = _typing.Literal["clock_skew_s"]  # noqa: Y015
     _WhichOneofArgType__clock_skew_s: _TypeAlias = _typing.Literal["_clock_skew_s", b"_clock_skew_s"]  # noqa: Y015

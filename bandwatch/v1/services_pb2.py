@@ -26,7 +26,7 @@ from bandwatch.v1 import access_pb2 as bandwatch_dot_v1_dot_access__pb2
 from bandwatch.v1 import records_pb2 as bandwatch_dot_v1_dot_records__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x62\x61ndwatch/v1/services.proto\x12\x0c\x62\x61ndwatch.v1\x1a\x19\x62\x61ndwatch/v1/access.proto\x1a\x1a\x62\x61ndwatch/v1/records.proto\"!\n\x0f\x41\x63knowledgement\x12\x0e\n\x06\x62locks\x18\x01 \x01(\x04\"\x87\x03\n\x05Query\x12\x13\n\x06sensor\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05label\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x13\n\x06low_hz\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07high_hz\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x1a\n\rsince_unix_ns\x18\x05 \x01(\x03H\x04\x88\x01\x01\x12\x1a\n\runtil_unix_ns\x18\x06 \x01(\x03H\x05\x88\x01\x01\x12\r\n\x05\x61\x66ter\x18\x07 \x01(\x03\x12\r\n\x05limit\x18\x08 \x01(\r\x12\x1b\n\x0emin_confidence\x18\t \x01(\x01H\x06\x88\x01\x01\x12\x1b\n\x0emax_confidence\x18\n \x01(\x01H\x07\x88\x01\x01\x12\x14\n\x0cnewest_first\x18\x0b \x01(\x08\x12\x0e\n\x06\x62\x65\x66ore\x18\x0c \x01(\x03\x42\t\n\x07_sensorB\x08\n\x06_labelB\t\n\x07_low_hzB\n\n\x08_high_hzB\x10\n\x0e_since_unix_nsB\x10\n\x0e_until_unix_nsB\x11\n\x0f_min_confidenceB\x11\n\x0f_max_confidence\"[\n\x04Page\x12%\n\x07results\x18\x01 \x03(\x0b\x32\x14.bandwatch.v1.Result\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\x03\x12\x0c\n\x04more\x18\x03 \x01(\x08\x12\x0e\n\x06newest\x18\x04 \x01(\x03\"\x16\n\x08ResultId\x12\n\n\x02id\x18\x01 \x01(\t\"\x0f\n\rStatusRequest\"\xcd\x01\n\x06Status\x12\x0f\n\x07problem\x18\x01 \x01(\t\x12\x30\n\x06models\x18\x02 \x03(\x0b\x32 .bandwatch.v1.Status.ModelsEntry\x12)\n\x06topics\x18\x03 \x03(\x0b\x32\x19.bandwatch.v1.TopicStatus\x12\x14\n\x0c\x66rame_length\x18\x04 \x01(\r\x12\x10\n\x08warnings\x18\x05 \x03(\t\x1a-\n\x0bModelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"V\n\x0bTopicStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07waiting\x18\x02 \x01(\x03\x12\x12\n\ndisk_bytes\x18\x03 \x01(\x03\x12\x14\n\x0c\x62udget_bytes\x18\x04 \x01(\x03\x32R\n\x06Ingest\x12H\n\x07Publish\x12\x13.bandwatch.v1.Block\x1a\x1d.bandwatch.v1.Acknowledgement\"\x05\x92\x84\x1c\x01\x01(\x01\x30\x01\x32K\n\nClassifier\x12=\n\x08\x43lassify\x12\x13.bandwatch.v1.Block\x1a\x15.bandwatch.v1.Results\"\x05\x92\x84\x1c\x01\x02\x32\xb9\x01\n\x07History\x12\x36\n\x04List\x12\x13.bandwatch.v1.Query\x1a\x12.bandwatch.v1.Page\"\x05\x92\x84\x1c\x01\x02\x12:\n\x06\x46ollow\x12\x13.bandwatch.v1.Query\x1a\x12.bandwatch.v1.Page\"\x05\x92\x84\x1c\x01\x02\x30\x01\x12:\n\x03Get\x12\x16.bandwatch.v1.ResultId\x1a\x14.bandwatch.v1.Result\"\x05\x92\x84\x1c\x01\x02\x32Q\n\x07Monitor\x12\x46\n\tGetStatus\x12\x1b.bandwatch.v1.StatusRequest\x1a\x14.bandwatch.v1.Status\"\x06\x92\x84\x1c\x02\x01\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x62\x61ndwatch/v1/services.proto\x12\x0c\x62\x61ndwatch.v1\x1a\x19\x62\x61ndwatch/v1/access.proto\x1a\x1a\x62\x61ndwatch/v1/records.proto\"!\n\x0f\x41\x63knowledgement\x12\x0e\n\x06\x62locks\x18\x01 \x01(\x04\"\x87\x03\n\x05Query\x12\x13\n\x06sensor\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05label\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x13\n\x06low_hz\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07high_hz\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x1a\n\rsince_unix_ns\x18\x05 \x01(\x03H\x04\x88\x01\x01\x12\x1a\n\runtil_unix_ns\x18\x06 \x01(\x03H\x05\x88\x01\x01\x12\r\n\x05\x61\x66ter\x18\x07 \x01(\x03\x12\r\n\x05limit\x18\x08 \x01(\r\x12\x1b\n\x0emin_confidence\x18\t \x01(\x01H\x06\x88\x01\x01\x12\x1b\n\x0emax_confidence\x18\n \x01(\x01H\x07\x88\x01\x01\x12\x14\n\x0cnewest_first\x18\x0b \x01(\x08\x12\x0e\n\x06\x62\x65\x66ore\x18\x0c \x01(\x03\x42\t\n\x07_sensorB\x08\n\x06_labelB\t\n\x07_low_hzB\n\n\x08_high_hzB\x10\n\x0e_since_unix_nsB\x10\n\x0e_until_unix_nsB\x11\n\x0f_min_confidenceB\x11\n\x0f_max_confidence\"[\n\x04Page\x12%\n\x07results\x18\x01 \x03(\x0b\x32\x14.bandwatch.v1.Result\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\x03\x12\x0c\n\x04more\x18\x03 \x01(\x08\x12\x0e\n\x06newest\x18\x04 \x01(\x03\"\x16\n\x08ResultId\x12\n\n\x02id\x18\x01 \x01(\t\"\x0f\n\rStatusRequest\"\xd3\x02\n\x06Status\x12\x0f\n\x07problem\x18\x01 \x01(\t\x12\x30\n\x06models\x18\x02 \x03(\x0b\x32 .bandwatch.v1.Status.ModelsEntry\x12)\n\x06topics\x18\x03 \x03(\x0b\x32\x19.bandwatch.v1.TopicStatus\x12\x14\n\x0c\x66rame_length\x18\x04 \x01(\r\x12\x10\n\x08warnings\x18\x05 \x03(\t\x12\x36\n\tartefacts\x18\x06 \x03(\x0b\x32#.bandwatch.v1.Status.ArtefactsEntry\x12\x1a\n\x12overflow_emissions\x18\x07 \x01(\x04\x1a-\n\x0bModelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x30\n\x0e\x41rtefactsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"V\n\x0bTopicStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07waiting\x18\x02 \x01(\x03\x12\x12\n\ndisk_bytes\x18\x03 \x01(\x03\x12\x14\n\x0c\x62udget_bytes\x18\x04 \x01(\x03\x32R\n\x06Ingest\x12H\n\x07Publish\x12\x13.bandwatch.v1.Block\x1a\x1d.bandwatch.v1.Acknowledgement\"\x05\x92\x84\x1c\x01\x01(\x01\x30\x01\x32K\n\nClassifier\x12=\n\x08\x43lassify\x12\x13.bandwatch.v1.Block\x1a\x15.bandwatch.v1.Results\"\x05\x92\x84\x1c\x01\x02\x32\xb9\x01\n\x07History\x12\x36\n\x04List\x12\x13.bandwatch.v1.Query\x1a\x12.bandwatch.v1.Page\"\x05\x92\x84\x1c\x01\x02\x12:\n\x06\x46ollow\x12\x13.bandwatch.v1.Query\x1a\x12.bandwatch.v1.Page\"\x05\x92\x84\x1c\x01\x02\x30\x01\x12:\n\x03Get\x12\x16.bandwatch.v1.ResultId\x1a\x14.bandwatch.v1.Result\"\x05\x92\x84\x1c\x01\x02\x32Q\n\x07Monitor\x12\x46\n\tGetStatus\x12\x1b.bandwatch.v1.StatusRequest\x1a\x14.bandwatch.v1.Status\"\x06\x92\x84\x1c\x02\x01\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_STATUS_MODELSENTRY']._loaded_options = None
   _globals['_STATUS_MODELSENTRY']._serialized_options = b'8\001'
+  _globals['_STATUS_ARTEFACTSENTRY']._loaded_options = None
+  _globals['_STATUS_ARTEFACTSENTRY']._serialized_options = b'8\001'
   _globals['_INGEST'].methods_by_name['Publish']._loaded_options = None
   _globals['_INGEST'].methods_by_name['Publish']._serialized_options = b'\222\204\034\001\001'
   _globals['_CLASSIFIER'].methods_by_name['Classify']._loaded_options = None
@@ -58,17 +60,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUSREQUEST']._serialized_start=646
   _globals['_STATUSREQUEST']._serialized_end=661
   _globals['_STATUS']._serialized_start=664
-  _globals['_STATUS']._serialized_end=869
-  _globals['_STATUS_MODELSENTRY']._serialized_start=824
-  _globals['_STATUS_MODELSENTRY']._serialized_end=869
-  _globals['_TOPICSTATUS']._serialized_start=871
-  _globals['_TOPICSTATUS']._serialized_end=957
-  _globals['_INGEST']._serialized_start=959
-  _globals['_INGEST']._serialized_end=1041
-  _globals['_CLASSIFIER']._serialized_start=1043
-  _globals['_CLASSIFIER']._serialized_end=1118
-  _globals['_HISTORY']._serialized_start=1121
-  _globals['_HISTORY']._serialized_end=1306
-  _globals['_MONITOR']._serialized_start=1308
-  _globals['_MONITOR']._serialized_end=1389
+  _globals['_STATUS']._serialized_end=1003
+  _globals['_STATUS_MODELSENTRY']._serialized_start=908
+  _globals['_STATUS_MODELSENTRY']._serialized_end=953
+  _globals['_STATUS_ARTEFACTSENTRY']._serialized_start=955
+  _globals['_STATUS_ARTEFACTSENTRY']._serialized_end=1003
+  _globals['_TOPICSTATUS']._serialized_start=1005
+  _globals['_TOPICSTATUS']._serialized_end=1091
+  _globals['_INGEST']._serialized_start=1093
+  _globals['_INGEST']._serialized_end=1175
+  _globals['_CLASSIFIER']._serialized_start=1177
+  _globals['_CLASSIFIER']._serialized_end=1252
+  _globals['_HISTORY']._serialized_start=1255
+  _globals['_HISTORY']._serialized_end=1440
+  _globals['_MONITOR']._serialized_start=1442
+  _globals['_MONITOR']._serialized_end=1523
 # @@protoc_insertion_point(module_scope)

@@ -219,15 +219,38 @@ class Status(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ArtefactsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PROBLEM_FIELD_NUMBER: _builtins.int
     MODELS_FIELD_NUMBER: _builtins.int
     TOPICS_FIELD_NUMBER: _builtins.int
     FRAME_LENGTH_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    ARTEFACTS_FIELD_NUMBER: _builtins.int
+    OVERFLOW_EMISSIONS_FIELD_NUMBER: _builtins.int
     problem: _builtins.str
     """Why the service cannot do its work; empty when it can."""
     frame_length: _builtins.int
     """The length of the ready-cut frames that the live model takes, from preprocess and classify."""
+    overflow_emissions: _builtins.int
     @_builtins.property
     def models(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The live models' ids by input kind, from preprocess and classify."""
@@ -240,6 +263,12 @@ class Status(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What is amiss but does not keep the service from its work."""
 
+    @_builtins.property
+    def artefacts(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """From preprocess, since that worker started: what it set aside as the receiver's own doing, by
+        reason, and the emissions that it left out, past the cap on one block.
+        """
+
     def __init__(
         self,
         *,
@@ -248,10 +277,12 @@ class Status(_message.Message):
         topics: _abc.Iterable[Global___TopicStatus] | None = ...,
         frame_length: _builtins.int = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        artefacts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        overflow_emissions: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame_length", b"frame_length", "models", b"models", "problem", b"problem", "topics", b"topics", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artefacts", b"artefacts", "frame_length", b"frame_length", "models", b"models", "overflow_emissions", b"overflow_emissions", "problem", b"problem", "topics", b"topics", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -46,7 +46,8 @@ class IngestServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Publish(self, request_iterator, context):
-        """Acknowledges each block, in order, once Kafka has it; waits while the byte budget is spent.
+        """Acknowledges each block, in order, once Kafka has it; waits while the byte budget is spent, or
+        the sensor has more than its share of the pipeline.
         INVALID_ARGUMENT refuses a block for good. After UNAVAILABLE, send the unacknowledged again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -33,7 +33,8 @@ class IngestStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> IngestAsyncStub: ...
     Publish: _grpc.StreamStreamMultiCallable[_records_pb2.Block, _services_pb2.Acknowledgement]
-    """Acknowledges each block, in order, once Kafka has it; waits while the byte budget is spent.
+    """Acknowledges each block, in order, once Kafka has it; waits while the byte budget is spent, or
+    the sensor has more than its share of the pipeline.
     INVALID_ARGUMENT refuses a block for good. After UNAVAILABLE, send the unacknowledged again.
     """
 
@@ -41,7 +42,8 @@ class IngestStub:
 class IngestAsyncStub(IngestStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Publish: _aio.StreamStreamMultiCallable[_records_pb2.Block, _services_pb2.Acknowledgement]  # type: ignore[assignment]
-    """Acknowledges each block, in order, once Kafka has it; waits while the byte budget is spent.
+    """Acknowledges each block, in order, once Kafka has it; waits while the byte budget is spent, or
+    the sensor has more than its share of the pipeline.
     INVALID_ARGUMENT refuses a block for good. After UNAVAILABLE, send the unacknowledged again.
     """
 
@@ -52,7 +54,8 @@ class IngestServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_records_pb2.Block],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_services_pb2.Acknowledgement], _abc.AsyncIterator[_services_pb2.Acknowledgement]]:
-        """Acknowledges each block, in order, once Kafka has it; waits while the byte budget is spent.
+        """Acknowledges each block, in order, once Kafka has it; waits while the byte budget is spent, or
+        the sensor has more than its share of the pipeline.
         INVALID_ARGUMENT refuses a block for good. After UNAVAILABLE, send the unacknowledged again.
         """
 

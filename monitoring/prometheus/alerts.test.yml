@@ -41,6 +41,19 @@ tests:
       - expr: ALERTS{alertname!="ServiceDown"}
         eval_time: 30m
 
+  - interval: 1m
+    input_series:
+      - {series: 'bandwatch_sensor_clock_skew_seconds{sensor="ahead"}', values: 7200x16}
+      - {series: 'bandwatch_sensor_clock_skew_seconds{sensor="behind"}', values: -6x16}
+      - {series: 'bandwatch_sensor_clock_skew_seconds{sensor="near"}', values: -4x16}
+      - {series: 'bandwatch_sensor_clock_skew_seconds{sensor="delayed"}', values: 0x7 -9x2 0x6}
+    promql_expr_test:
+      - expr: sum by (alertname, sensor) (ALERTS{alertname="ClockSkewed",alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="ClockSkewed",sensor="ahead"}', value: 1}
+          - {labels: '{alertname="ClockSkewed",sensor="behind"}', value: 1}
+
   # The server is away for an hour, and comes back under another address.
   - interval: 1m
     input_series:

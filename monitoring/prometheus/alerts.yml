@@ -25,6 +25,13 @@ groups:
         annotations:
           summary: "The spool of {{ $labels.sensor }} is over half full"
           description: When it is full, the oldest samples go. Its link is too slow, or the pipeline pushes back.
+      - alert: ClockSkewed
+        expr: max by (sensor) (abs(bandwatch_sensor_clock_skew_seconds)) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.sensor }} is over 5 s from the server's"
+          description: Its results have the wrong time. Turn on NTP there or, if every sensor is off alike, on the server.
 
   # Sensors lose most while we are away and scrape nothing. increase() cannot see across that, so
   # each count is also compared with the last one that was seen, if any was.

@@ -10,6 +10,7 @@ from bandwatch.inference.api import add_inference
 from bandwatch.inference.catalogue import Catalogue
 from bandwatch.messaging.codec import decode_block, results_message
 from bandwatch.messaging.features_codec import check_fit, decode_features
+from bandwatch.messaging.splitting import results_records
 from bandwatch.messaging.topics import FEATURES, RESULTS
 from bandwatch.serving.counts import count_results
 from bandwatch.serving.live_models import LiveModels
@@ -32,7 +33,7 @@ def main(settings: Settings) -> NoReturn:
         check_fit(features, model)
         results = classify(features, model)
         count_results(results)
-        return [results_message(results).SerializeToString()]
+        return results_records(results)
 
     def classify_block(record: bytes, context: grpc.ServicerContext) -> pb.Results:
         with errors_as_status(context), one_request_at_a_time:
@@ -44,4 +45,5 @@ def main(settings: Settings) -> NoReturn:
     )
     service.add_method("Classifier", "Classify", handler)
     inference = add_inference(service.server, Catalogue(live.store, live.ids))
-    run_stream(service, live, [FEATURES], stage, RESULTS, inference)
+    service.describe = live.status
+    run_stream(service, [FEATURES], stage, RESULTS, inference)

@@ -19,6 +19,10 @@ stage, deliver = getattr(service, name), Consumer.getmany
 
 
 def faulty(item, *others):
+    if fault == "tally":
+        others[1].artefacts["IQ image"] += 2
+        others[1].overflow += 3
+        return []
     if fault == "bug":
         if item.first_sample == 0:
             raise IndexError("a bug that only one block trips")

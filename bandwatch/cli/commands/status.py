@@ -45,6 +45,12 @@ def status(as_json: JsonOption = False, config: ConfigOption = None) -> None:
             for answer in answers
             for topic in answer.topics
         },
+        "artefacts": {
+            reason: count
+            for answer in answers
+            for reason, count in sorted(answer.artefacts.items())
+        },
+        "overflow_emissions": sum(answer.overflow_emissions for answer in answers),
     }
     typer.echo(json.dumps(summary) if as_json else "\n".join(map(printable, _lines(summary))))
     if problems:
@@ -63,4 +69,7 @@ def _lines(summary: dict[str, Any]) -> list[str]:
     for name, topic in summary["topics"].items():
         disk = f"{topic['disk_bytes'] / 2**20:.0f} of {topic['budget_bytes'] / 2**20:.0f} MiB"
         lines.append(f"{name:<11} {topic['waiting']:>8}  {disk}")
+    left_out = summary["artefacts"] | {"past a block's cap": summary["overflow_emissions"]}
+    if counts := [f"{count:>11}  {reason}" for reason, count in left_out.items() if count]:
+        lines += ["", "Left out since preprocess started", *counts]
     return lines
