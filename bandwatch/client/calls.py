@@ -15,7 +15,7 @@ from bandwatch.client.probes import http_problem
 from bandwatch.errors import BandwatchError
 from bandwatch.messaging.codec import encode_block, result_from
 from bandwatch.messaging.topics import TOPICS
-from bandwatch.results import Result
+from bandwatch.results import Result, Tally
 from bandwatch.v1 import records_pb2 as pb
 from bandwatch.v1 import services_pb2 as api
 from bandwatch.v1.services_pb2_grpc import HistoryStub, MonitorStub
@@ -28,8 +28,13 @@ _TIMEOUT_S = 120
 _STATUS_TIMEOUT_S = 15
 
 
-def classify_blocks(config: Config, blocks: Iterable[Block]) -> Iterator[Result]:
-    """Have the classify service analyse each block. Results come in the blocks' order."""
+def classify_blocks(
+    config: Config, blocks: Iterable[Block], tally: Tally | None = None
+) -> Iterator[Result]:
+    """Have the classify service analyse each block. Results come in the blocks' order.
+
+    What it leaves out is added to `tally`.
+    """
     with connect(config, "classify") as channel:
         classify: grpc.UnaryUnaryMultiCallable[bytes, pb.Results] = channel.unary_unary(
             "/bandwatch.v1.Classifier/Classify", None, pb.Results.FromString
@@ -38,7 +43,11 @@ def classify_blocks(config: Config, blocks: Iterable[Block]) -> Iterator[Result]
 
         def answers(left_in_flight: int) -> Iterator[Result]:
             while len(calls) > left_in_flight:
-                yield from map(result_from, calls.popleft().result().results)
+                answer = calls.popleft().result()
+                if tally is not None:
+                    tally.artefacts.update(answer.artefacts)
+                    tally.overflow += answer.overflow
+                yield from map(result_from, answer.results)
 
         try:
             for block in blocks:

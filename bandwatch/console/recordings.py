@@ -8,15 +8,16 @@ from bandwatch.blocks import FrameBlock, IqBlock
 from bandwatch.console.pictures import Json, mark, picture
 from bandwatch.errors import BandwatchError
 from bandwatch.output.digest import MAX_SHOWN, Digest
+from bandwatch.output.omissions import omissions
 from bandwatch.output.report import STREAM_ID, Classifier
 from bandwatch.output.spectrogram import Spectrogram
 from bandwatch.recordings import ReaderOptions, Recording
 from bandwatch.recordings.inputs import Input
 from bandwatch.recordings.opening import read_recording
 from bandwatch.recordings.sigmf_files import DATA_SUFFIX, META_SUFFIX
-from bandwatch.results import Result
+from bandwatch.results import Result, Tally
 from bandwatch.sweeps.blocks import PsdBlock, PsdStream
-from bandwatch.sweeps.lasting import Tally
+from bandwatch.sweeps.lasting import Tracker
 from bandwatch.sweeps.opening import is_sweep_log, log_blocks
 from bandwatch.sweeps.report import worth_showing
 from bandwatch.sweeps.waterfall import Waterfall
@@ -43,7 +44,7 @@ def survey(
 def _survey_samples(name: str, recording: Recording, classifier: Classifier) -> Json:
     if (recording.sample_count or 0) > MAX_SAMPLES:
         raise BandwatchError(f"it has over {MAX_SAMPLES:,} samples; use `bandwatch classify`")
-    spectrogram, digest = Spectrogram(recording.sample_count), Digest()
+    spectrogram, digest, tally = Spectrogram(recording.sample_count), Digest(), Tally()
     has_one_rate = len({capture.rate_hz for capture in recording.captures}) == 1
 
     def drawn() -> Iterator[IqBlock | FrameBlock]:
@@ -53,10 +54,10 @@ def _survey_samples(name: str, recording: Recording, classifier: Classifier) -> 
                 spectrogram.add(block.stream, core)
             yield block
 
-    for result in classifier(drawn()):
+    for result in classifier(drawn(), tally):
         digest.add(result)
     digest.finish()
-    found = _listed(digest.shown, digest.label_counts)
+    found = _listed(digest.shown, digest.label_counts, tally)
     if spectrogram.sample_count:
         levels, rate_hz = spectrogram.levels_dbfs().T, spectrogram.rate_hz
         center_hz = next(iter(spectrogram.centers_hz)) if len(spectrogram.centers_hz) == 1 else None
@@ -71,18 +72,18 @@ def _survey_samples(name: str, recording: Recording, classifier: Classifier) -> 
 
 
 def _survey_log(blocks: Iterator[PsdBlock], classifier: Classifier) -> Json:
-    tally, waterfall = Tally(), Waterfall()
+    tracker, tally, waterfall = Tracker(), Tally(), Waterfall()
 
     def drawn() -> Iterator[PsdBlock]:
         for block in blocks:
             waterfall.add(block)
             yield block
 
-    for result in classifier(drawn()):
-        tally.add(result)
-    lasting, times, band = tally.lasting(), waterfall.times_s, waterfall.frequencies_hz
+    for result in classifier(drawn(), tally):
+        tracker.add(result)
+    lasting, times, band = tracker.lasting(), waterfall.times_s, waterfall.frequencies_hz
     shown = worth_showing(lasting, times.end - times.start)[:MAX_SHOWN]
-    found = _listed(shown, Counter(result.label for result in lasting))
+    found = _listed(shown, Counter(result.label for result in lasting), tally)
     if waterfall.levels_db.size:
         x, y = ((axis.start + axis.step / 2, axis.step) for axis in (band, times))
         found["map"] = {
@@ -94,5 +95,9 @@ def _survey_log(blocks: Iterator[PsdBlock], classifier: Classifier) -> Json:
     return found
 
 
-def _listed(shown: list[Result], label_counts: Counter[str]) -> Json:
-    return {"rows": [result.to_json() for result in shown], "counts": label_counts.most_common()}
+def _listed(shown: list[Result], label_counts: Counter[str], tally: Tally) -> Json:
+    return {
+        "rows": [result.to_json() for result in shown],
+        "counts": label_counts.most_common(),
+        "omissions": omissions(tally),
+    }

@@ -180,7 +180,7 @@ async def classify(request: Request) -> Response:
                 path,
                 options,
                 bool(given.get("no_band_plan")),
-                lambda blocks: classify_blocks(config, while_wanted(blocks)),
+                lambda blocks, tally: classify_blocks(config, while_wanted(blocks), tally),
             )
         except (BandwatchError, OSError) as error:
             if isinstance(error, ServiceError) and error.code != grpc.StatusCode.INVALID_ARGUMENT:

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError, Message
 
 from bandwatch.blocks import MAX_UNIX_NS, FrameBlock, IqBlock, Stream
 from bandwatch.errors import BandwatchError
-from bandwatch.results import Cut, Emission, Kind, Result
+from bandwatch.results import Cut, Emission, Kind, Result, Tally
 from bandwatch.sweeps.blocks import PsdBlock, PsdStream
 from bandwatch.v1 import records_pb2 as pb
 
@@ -124,12 +124,13 @@ def emission_from(message: pb.Emission) -> Emission:
     return Emission(**{field.name: values[field.name] for field in fields(Emission)})
 
 
-def results_message(results: Iterable[Result]) -> pb.Results:
+def results_message(results: Iterable[Result], tally: Tally | None = None) -> pb.Results:
     return pb.Results(
+        **_values_of(tally or Tally()),
         results=[
             pb.Result(**_values_of(result, emission=emission_message(result.emission)))
             for result in results
-        ]
+        ],
     )
 
 

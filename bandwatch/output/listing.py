@@ -8,12 +8,12 @@ from datetime import datetime
 
 from bandwatch.joining import join_results
 from bandwatch.output.table import format_duration, format_frequency
-from bandwatch.output.text import printable
+from bandwatch.output.text import format_share, printable
 from bandwatch.results import Result
 from bandwatch.units import format_hz
 
-_ROW = "{:<10} {:>19} {:>8} {:>12} {:>9} {:>6}  {:<8} {:>5}\n"
-_HEADINGS = "Sensor", "Start", "Duration", "Frequency", "Bandwidth", "SNR", "Label", "Conf."
+_ROW = "{:<10} {:>19} {:>8} {:>12} {:>9} {:>6} {:>4}  {:<8} {:>5}\n"
+_HEADINGS = "Sensor", "Start", "Duration", "Frequency", "Bandwidth", "SNR", "On", "Label", "Conf."
 _JOINED_AT_ONCE = 50_000
 
 
@@ -51,6 +51,7 @@ def _row(result: Result) -> str:
         format_frequency(emission),
         format_hz(emission.bandwidth_hz, 3),
         f"{emission.snr_db:.0f} dB",
+        format_share(emission.occupancy),
         printable(result.label),
         f"{result.confidence:.0%}",
     )

@@ -8,18 +8,21 @@ from functools import partial
 from pathlib import Path
 
 from bandwatch.blocks import FrameBlock, IqBlock
+from bandwatch.joining import start_order
 from bandwatch.output.digest import Digest
 from bandwatch.output.lines import print_json_lines
+from bandwatch.output.omissions import omissions, warn_of_overflow
 from bandwatch.output.progress import with_progress
 from bandwatch.output.sigmf import SigmfWriter
 from bandwatch.output.spectrogram import Spectrogram
-from bandwatch.output.text import printable
+from bandwatch.output.text import format_share, printable
 from bandwatch.recordings import Annotation, Recording
-from bandwatch.results import Result
+from bandwatch.results import Result, Tally
 from bandwatch.sweeps.blocks import PsdBlock
 
 Block = IqBlock | FrameBlock
-Classifier = Callable[[Iterable[Block | PsdBlock]], Iterable[Result]]
+# It adds what it leaves out to the tally.
+Classifier = Callable[[Iterable[Block | PsdBlock], Tally], Iterable[Result]]
 STREAM_ID = "file"
 
 
@@ -34,7 +37,7 @@ def report_on(name: str, recording: Recording, classifier: Classifier, outputs: 
     """If the pass fails or is interrupted, what was found until then is still printed."""
     blocks: Iterator[Block] = recording.blocks(name, STREAM_ID)
     with ExitStack() as stack:
-        digest = Digest()
+        digest, tally = Digest(), Tally()
         if outputs.sigmf:
             writer = stack.enter_context(SigmfWriter(outputs.sigmf, recording.provenance))
             blocks = _copied(blocks, writer)
@@ -48,7 +51,7 @@ def report_on(name: str, recording: Recording, classifier: Classifier, outputs: 
         needs_joining = outputs.plot or outputs.sigmf or not outputs.as_json
         is_complete = False
         try:
-            for result in classifier(blocks):
+            for result in classifier(blocks, tally):
                 if outputs.as_json:
                     print_json_lines([result])
                 if needs_joining:
@@ -57,8 +60,10 @@ def report_on(name: str, recording: Recording, classifier: Classifier, outputs: 
         finally:
             watched.close()  # takes the bar down
             digest.finish()
-            if not outputs.as_json and (is_complete or digest.shown):
-                _print_table(name, digest)
+            if outputs.as_json:
+                warn_of_overflow(name, tally)
+            elif is_complete or digest.shown:
+                _print_table(name, digest, tally)
         if outputs.sigmf:
             for annotation in recording.annotations:
                 writer.annotate(annotation)
@@ -88,25 +93,29 @@ def _drawn(blocks: Iterator[Block], spectrogram: Spectrogram) -> Iterator[Block]
 
 def _annotate(writer: SigmfWriter, result: Result) -> None:
     emission = result.emission
+    comment = f"model-labelled: confidence {result.confidence:.0%}, SNR {emission.snr_db:.0f} dB"
+    if emission.occupancy is not None:
+        comment += f", occupancy {format_share(emission.occupancy)}"
     annotation = Annotation(
         emission.start_s,
         emission.duration_s,
         emission.offset_hz,
         emission.bandwidth_hz,
         result.label,
-        f"model-labelled: confidence {result.confidence:.0%}, SNR {emission.snr_db:.0f} dB",
+        comment,
         f"bandwatch {result.model}",
     )
     writer.annotate(annotation)
 
 
-def _print_table(name: str, digest: Digest) -> None:
+def _print_table(name: str, digest: Digest, tally: Tally) -> None:
     from rich.console import Console
 
     from bandwatch.output.table import results_table
 
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(printable(name), style="bold", soft_wrap=True)
-    if digest.shown:
-        console.print(results_table(digest.shown))
-    console.print(printable(digest.summary()), end="\n\n", soft_wrap=True)
+    if rows := sorted(digest.shown + digest.artefacts, key=start_order):
+        console.print(results_table(rows))
+    lines = digest.summary(), *omissions(tally, are_listed=bool(digest.artefacts))
+    console.print("\n".join(map(printable, lines)), end="\n\n", soft_wrap=True)

@@ -6,7 +6,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from bandwatch.output.text import printable
+from bandwatch.output.text import format_share, printable
 from bandwatch.results import UNKNOWN, Emission, Result
 from bandwatch.units import format_hz
 
@@ -25,7 +25,7 @@ def results_table(
     )
     if show_source:
         table.add_column("Source", overflow="fold")
-    for heading in ("Start", "Duration", "Frequency", "Bandwidth", "SNR"):
+    for heading in ("Start", "Duration", "Frequency", "Bandwidth", "SNR", "On"):
         table.add_column(heading, justify="right", overflow="fold")
     table.add_column("Label", overflow="fold")
     table.add_column("Confidence", justify="right", overflow="fold")
@@ -38,8 +38,9 @@ def results_table(
             format_frequency(emission),
             format_hz(emission.bandwidth_hz, 3),
             f"{emission.snr_db:.0f} dB",
-            result.label,
-            f"{result.confidence:.0%}",
+            format_share(emission.occupancy),
+            emission.artefact or result.label,
+            "artefact" if emission.artefact else f"{result.confidence:.0%}",
         ]
         style = "dim" if result.label == UNKNOWN else None
         table.add_row(*(Text(printable(cell)) for cell in cells), style=style)

@@ -79,7 +79,7 @@ class _Track:
         return replace(won.surest, emission=emission, confidence=won.confidence / won.on_s)
 
 
-class Tally:
+class Tracker:
     """The lasting emissions of one stream."""
 
     def __init__(self) -> None:
@@ -158,7 +158,7 @@ def _fit(one: Emission, other: Emission) -> float:
 
 
 def join_sweep_results(results: Iterable[Result]) -> list[Result]:
-    tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
+    trackers: dict[tuple[str, str], Tracker] = defaultdict(Tracker)
     for result in results:
-        tallies[result.emission.source, result.emission.stream_id].add(result)
-    return [whole for tally in tallies.values() for whole in tally.lasting()]
+        trackers[result.emission.source, result.emission.stream_id].add(result)
+    return [whole for tracker in trackers.values() for whole in tracker.lasting()]

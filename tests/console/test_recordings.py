@@ -16,8 +16,8 @@ def surveyed(path, model_name):
     """What the page gets, and the results that it was made from."""
     model, results = load_model(model_name), []
 
-    def classifier(blocks):
-        results.extend(result for block in blocks for result in analyse(block, model))
+    def classifier(blocks, tally):
+        results.extend(result for block in blocks for result in analyse(block, model, None, tally))
         return results
 
     return survey(path, ReaderOptions(), False, classifier), results

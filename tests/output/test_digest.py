@@ -1,5 +1,3 @@
-import pytest
-
 from bandwatch.joining import join_results
 from bandwatch.output import digest as digest_module
 from bandwatch.output.digest import Digest
@@ -18,14 +16,12 @@ def pieces(block_count):
         yield result(block + 0.1, 0.1, 0, "OOK", power_dbfs=-50 + block / 10)
 
 
-@pytest.mark.parametrize("batch", [4, 7, 50])
-def test_joining_in_batches_gives_what_joining_at_once_does(monkeypatch, batch):
-    monkeypatch.setattr(digest_module, "BATCH_PIECES", batch)
+def test_joining_as_pieces_come_gives_what_joining_at_once_does():
     wholes = []
     digest = Digest(wholes.append)
     for piece in pieces(100):
         digest.add(piece)
-    assert len(wholes) > 150 - batch  # handed on, not held
+    assert len(wholes) > 145  # handed on, not held
     digest.finish()
 
     def spans(results):

@@ -36,3 +36,14 @@ def test_names_and_labels_are_drawn_as_plain_text(tmp_path):
     picture = (tmp_path / "plot.svg").read_text()
     for text in (r"$\nothing$.cu8", r"_$\oops$ 90%", r"_$\oops$ (1)", "100.2 MHz"):
         assert text in picture
+
+
+def test_each_of_seventy_channels_has_its_caption(tmp_path):
+    spectrogram, digest = Spectrogram(1000), Digest()
+    spectrogram.add(STREAM, np.ones(1000, np.complex64))
+    for channel in range(70):
+        digest.add(result(0, 1e-3, 6250 * channel, "NBFM"))
+    digest.finish()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        draw_plot(tmp_path / "plot.svg", "band", spectrogram, digest)
+    assert (tmp_path / "plot.svg").read_text().count("NBFM 90%") == 70

@@ -23,7 +23,7 @@ from bandwatch.output.targets import PLOT_SUFFIXES, SIGMF_SUFFIXES, plan_targets
 from bandwatch.recordings import ReaderOptions
 from bandwatch.recordings.inputs import Input
 from bandwatch.recordings.opening import read_recording
-from bandwatch.results import Result
+from bandwatch.results import Result, Tally
 from bandwatch.sweeps.band_plan import read_band_plan
 from bandwatch.sweeps.blocks import PsdBlock, PsdStream
 from bandwatch.sweeps.opening import is_sweep_log, log_blocks
@@ -53,6 +53,9 @@ def classify(
         bool, typer.Option("--no-band-plan", help="Name what is in sweeps by its shape alone.")
     ] = False,
     as_json: JsonOption = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Also list the artefacts, each with its reason.")
+    ] = False,
     plot: Annotated[
         str | None,
         typer.Option(
@@ -75,12 +78,14 @@ def classify(
     """Find the transmissions in recordings, and name them."""
     if config and model:
         raise BandwatchError("--model cannot go with --config: the server uses its live model")
+    if config and explain:
+        raise BandwatchError("--explain cannot go with --config: the server only counts artefacts")
     if band_plan and (config or no_band_plan):
         raise BandwatchError("--band-plan cannot go with --config or --no-band-plan")
     options = ReaderOptions(rate, center, sample_format, swap_iq)
     plots = plan_targets("--plot", plot, files, PLOT_SUFFIXES)
     copies = plan_targets("--sigmf", sigmf, files, SIGMF_SUFFIXES)
-    classifier, fatal_errors = _remote(config) if config else _local(model, band_plan)
+    classifier, fatal_errors = _remote(config) if config else _local(model, band_plan, explain)
     has_failed = False
     for name, plot_path, copy_path in zip(files, plots, copies, strict=True):
         try:
@@ -103,7 +108,7 @@ def classify(
 
 
 def _local(
-    model_name: str | None, plan_path: Path | None
+    model_name: str | None, plan_path: Path | None, explain: bool
 ) -> tuple[Classifier, list[type[Exception]]]:
     from bandwatch.analysis import analyse, input_kind
     from bandwatch.models.store import DEFAULT_MODELS
@@ -112,9 +117,10 @@ def _local(
     default_for = cache(lambda kind: load_model(DEFAULT_MODELS[kind]))
     plan = read_band_plan(plan_path) if plan_path else None
 
-    def classifier(blocks: Iterable[Block | PsdBlock]) -> Iterator[Result]:
+    def classifier(blocks: Iterable[Block | PsdBlock], tally: Tally) -> Iterator[Result]:
         for block in blocks:
-            yield from analyse(block, named or default_for(input_kind(block)), plan)
+            model = named or default_for(input_kind(block))
+            yield from analyse(block, model, plan, tally, explain)
 
     return classifier, []
 

@@ -1,7 +1,8 @@
 // Classify recordings that are dropped on the page. Nothing is stored.
 import { session, upload } from "./api.js";
-import { CONFIDENCE, FREQUENCY, LABEL, LENGTH, SNR, WIDTH } from "./columns.js";
-import { button, card, empty, failed, field, fill, h, loading, select, table } from "./dom.js";
+import { CONFIDENCE, FREQUENCY, LABEL, LENGTH, OCCUPANCY, SNR, WIDTH } from "./columns.js";
+import { button, card, empty, failed, field, fill, h, loading } from "./dom.js";
+import { prose, select, table } from "./dom.js";
 import * as format from "./format.js";
 import { AirMap } from "./map.js";
 
@@ -13,7 +14,7 @@ const FORMATS = [
   ["cf32", "cf32"],
 ];
 const START = ["Start", "", (row) => `${row.start_s.toFixed(3)} s`];
-const COLUMNS = [START, LABEL, FREQUENCY, WIDTH, LENGTH, SNR, CONFIDENCE];
+const COLUMNS = [START, LABEL, FREQUENCY, WIDTH, LENGTH, OCCUPANCY, SNR, CONFIDENCE];
 
 let dropped = []; // files that wait for this view to open
 
@@ -106,7 +107,7 @@ export function show(root, _parameters, signal) {
   start();
 }
 
-function report({ name, error, rows, counts, map: scene }, signal) {
+function report({ name, error, rows, counts, omissions, map: scene }, signal) {
   if (error) {
     const advice = error.includes("--") ? "Fill that in above, and classify again." : "";
     return card(name, null, failed({ message: error, advice }));
@@ -118,5 +119,6 @@ function report({ name, error, rows, counts, map: scene }, signal) {
   map?.show(scene);
   const list = h(".scroll", rows.length ? table(COLUMNS, rows) : none);
   const note = h("span.quiet", format.counted(total, "emission") + hidden);
-  return card(name, note, h(".survey", map?.element, list));
+  const leftOut = omissions.length > 0 && h("p.quiet.padded", prose(omissions.join(" ")));
+  return card(name, note, h("", h(".survey", map?.element, list), leftOut));
 }
