@@ -6,12 +6,14 @@ import os
 import pkgutil
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
 from bandwatch.cli import commands
 from bandwatch.errors import BandwatchError
 from bandwatch.output.text import printable
+from bandwatch.version import installed_version
 
 _EXTRA_OF_MODULE = {"torch": "train", "h5py": "train", "onnxscript": "train"}
 
@@ -21,10 +23,24 @@ def report(problem: object) -> None:
     print(f"bandwatch: {printable(str(problem))}", file=sys.stderr)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"bandwatch {installed_version()}")
+        raise typer.Exit
+
+
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def build_app(arguments: list[str]) -> typer.Typer:
     """Import only the command that `arguments` names, to start quickly."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Find out what is on the air.")(lambda: None)
+    app.callback(help="Find out what is on the air.")(_options)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [name for name in names if name in arguments[:1]] or names:
         app.add_typer(importlib.import_module(f"{commands.__name__}.{name}").app)
