@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import grpc
 
+from bandwatch.client.calls import service_status
 from bandwatch.client.channel import connect
 from bandwatch.client.config import Config
 from bandwatch.labels.examples import stored_example
@@ -19,7 +21,14 @@ from bandwatch.v1 import training_pb2 as pb
 from bandwatch.v1.services_pb2_grpc import HistoryStub
 
 PAGES_SEARCHED, SAMPLE_SIZE = 20, 1000  # a page is 1000 results
-_TIMEOUT_S = 60
+_TIMEOUT_S, _START_PATIENCE_S = 60, 120
+
+
+def wait_for_history(config: Config) -> None:
+    """For a while: it starts beside train, and may have an index to migrate."""
+    deadline_s = time.monotonic() + _START_PATIENCE_S
+    while service_status(config, "history").problem and time.monotonic() < deadline_s:
+        time.sleep(1)
 
 
 def examples_of_results(config: Config, result_ids: Iterable[str], name: str) -> list[pb.Example]:

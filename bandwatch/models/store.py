@@ -1,5 +1,9 @@
 """Immutable bundles, each under its id, in a folder or an S3 bucket that a deployment shares."""
 
+import hashlib
+import json
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -9,21 +13,23 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
+from bandwatch.disk import sync
 from bandwatch.dsp import measures
 from bandwatch.models.bundle import (
     FILES,
     MANIFEST,
+    SHIPPED,
     Bundle,
     BundleError,
     bundle_files,
     bundle_from_files,
     open_bundle,
-    write_bundle,
 )
 from bandwatch.models.model import Model
 from bandwatch.sweeps import DEFAULT_SWEEP_MODEL, layout
 
 DEFAULT_MODELS = {"iq": "compact", "psd": DEFAULT_SWEEP_MODEL}  # by input kind
+REFIT_SUFFIX = "-refit"  # of the name of a refitted bundle, after that of its base
 _MODELS_KEPT_LOADED = 4
 _S3_OPTIONS = {
     "use_listings_cache": False,  # other workers add bundles
@@ -73,21 +79,23 @@ class ModelStore:
         return sorted(filter(self.__contains__, (unquote(Path(path).name) for path in folders)))
 
     def add(self, bundle: Bundle) -> None:
-        """Any number of workers may add one bundle at once."""
-        if bundle.id in self:
-            return
-        folder = self._folder_of(bundle.id)
-        with self._as_bundle_error():
-            if not self._is_folder:
-                for name, content in bundle_files(bundle).items():
-                    self._files.pipe_file(f"{folder}/{name}", content)
+        """Write whichever of its files are missing or damaged. Many workers may do so at once."""
+        folder, stored = self._folder_of(bundle.id), self._read(bundle.id)
+        files = bundle_files(bundle)
+        with suppress(BundleError):  # another release may have spelt the same manifest otherwise
+            if bundle_files(bundle_from_files(stored, folder)) == files:
                 return
-            Path(self._root).mkdir(parents=True, exist_ok=True)
-            try:
-                write_bundle(bundle, Path(folder))
-            except (BundleError, OSError):
-                if bundle.id not in self:  # else another was quicker
-                    raise
+        with self._as_bundle_error():
+            for name in stored.keys() - files.keys():
+                with suppress(FileNotFoundError):
+                    self._files.rm_file(f"{folder}/{name}")
+            for name, content in files.items():
+                if stored.get(name) == content:
+                    continue
+                if self._is_folder:
+                    _write_durably(Path(folder, name), content)
+                else:
+                    self._files.pipe_file(f"{folder}/{name}", content)
 
     def remove(self, model_id: str) -> None:
         folder = self._folder_of(model_id)
@@ -96,20 +104,74 @@ class ModelStore:
                 with suppress(FileNotFoundError):
                     self._files.rm_file(f"{folder}/{name}")
             if self._is_folder:
-                Path(folder).rmdir()
+                shutil.rmtree(folder)  # with any draft that a crash has left
 
     def bundle(self, model_id: str) -> Bundle:
+        """A damaged one is rewritten, if the package or a related bundle has what it lacks."""
+        files = self._read(model_id)
+        try:
+            return self._parsed(model_id, files)
+        except BundleError:
+            sound = _shipped_copy(model_id) or self._parsed(model_id, self._mended(model_id, files))
+        with suppress(BundleError):  # this worker may only be allowed to read
+            self.add(sound)
+        return sound
+
+    def _read(self, model_id: str) -> dict[str, bytes]:
         folder, files = self._folder_of(model_id), {}
         with self._as_bundle_error():
             for name in reversed(FILES):  # what a manifest names was written before it
                 with suppress(FileNotFoundError):
                     files[name] = self._files.cat_file(f"{folder}/{name}")
+        return files
+
+    def _parsed(self, model_id: str, files: dict[str, bytes]) -> Bundle:
         if MANIFEST not in files:
             raise BundleError(f"the model store {self.location} has no model {model_id!r}")
-        return replace(bundle_from_files(files, folder), id=model_id)
+        return replace(bundle_from_files(files, self._folder_of(model_id)), id=model_id)
+
+    def _mended(self, model_id: str, files: dict[str, bytes]) -> dict[str, bytes]:
+        """A base and its refits share their graphs, and a manifest says by checksum which."""
+        try:
+            wanted = set(json.loads(files[MANIFEST])["sha256"].items())
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            return files
+        base_name = name_of(model_id).removesuffix(REFIT_SUFFIX)
+        related = (i for i in self.ids() if name_of(i).removesuffix(REFIT_SUFFIX) == base_name)
+        return files | {
+            name: content
+            for other in related
+            for name, content in self._read(other).items()
+            if (name, hashlib.sha256(content).hexdigest()) in wanted
+        }
 
     def _load(self, model_id: str) -> Model:
         return Model(self.bundle(model_id))
+
+
+def _write_durably(path: Path, content: bytes) -> None:
+    """The file appears whole or not at all, and a power cut then takes neither it nor its name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        draft.write_bytes(content)
+        sync(draft)
+        draft.replace(path)
+    sync(path.parent)
+    sync(path.parent.parent)
+
+
+def name_of(model_id: str) -> str:
+    return model_id.rpartition("-")[0]
+
+
+def shipped_ids() -> dict[str, str]:
+    """By name."""
+    return {folder.name: open_bundle(folder.name).id for folder in SHIPPED.iterdir()}
+
+
+def _shipped_copy(model_id: str) -> Bundle | None:
+    return open_bundle(name_of(model_id)) if model_id in shipped_ids().values() else None
 
 
 def named_bundles(names_or_dirs: Iterable[str]) -> dict[str, Bundle]:

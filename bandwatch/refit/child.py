@@ -28,8 +28,11 @@ class RefitError(BandwatchError):
     """A refit that ended without a verdict."""
 
 
-def refit_in_child(store_url: str, live_id: str, examples: Iterable[pb.Example]) -> pb.Verdict:
-    command = tethered([sys.executable, "-P", "-m", __name__, store_url, live_id])
+def refit_in_child(
+    store_url: str, live_id: str, examples: Iterable[pb.Example], carry_to: str = ""
+) -> pb.Verdict:
+    """With `carry_to` it learns nothing new, and carries what stands over to that model's base."""
+    command = tethered([sys.executable, "-P", "-m", __name__, store_url, live_id, carry_to])
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryFile() as job:  # nameless, so that no crash leaves it behind
         for example in examples:
@@ -54,19 +57,32 @@ def _give_way() -> None:
         Path("/proc/self/autogroup").write_text(str(NICENESS))
 
 
-def main(store_url: str, live_id: str) -> None:
-    _give_way()
+def refit_here(
+    store_url: str, live_id: str, examples: Iterable[pb.Example], carry_to: str = ""
+) -> pb.Verdict:
     from bandwatch.models.store import ModelStore
-    from bandwatch.refit.job import refit
+    from bandwatch.refit.bundles import base_bundle
+    from bandwatch.refit.job import carry_over, refit
     from bandwatch.stack.tools import cache_dir
 
+    store = ModelStore(store_url)
+    live = store.bundle(live_id)
+    if carry_to:
+        base = base_bundle(store.bundle(carry_to))
+        verdict, candidate = carry_over(live, base, examples, cache_dir())
+    else:
+        verdict, candidate = refit(live, examples, cache_dir())
+    if candidate:
+        store.add(candidate)
+    return verdict
+
+
+def main(store_url: str, live_id: str, carry_to: str) -> None:
+    _give_way()
     job = cast(BytesIO, sys.stdin.buffer)  # any buffered file will do
     examples = iter(partial(proto.parse_length_prefixed, pb.Example, job), None)
     try:
-        store = ModelStore(store_url)
-        verdict, candidate = refit(store.bundle(live_id), examples, cache_dir())
-        if candidate:
-            store.add(candidate)
+        verdict = refit_here(store_url, live_id, examples, carry_to)
     except (BandwatchError, OSError) as error:
         verdict = pb.Verdict(outcome=pb.Verdict.FAILED, reason=str(error))
     sys.stdout.buffer.write(verdict.SerializeToString())

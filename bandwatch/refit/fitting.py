@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bandwatch.arrays import Array, Floats
-from bandwatch.models.bundle import LESSONS, Bundle, Manifest, new_bundle
+from bandwatch.models.bundle import Manifest
 from bandwatch.models.lessons import Lessons, as_points, squared_distances
 from bandwatch.refit.showing import Rows
 from bandwatch.refit.simulated import Simulated
@@ -119,26 +119,3 @@ def _calibrated(made: Fit, simulated: Simulated) -> Fit:
 
     tried = [replace(made.lessons, steepness=steepness) for steepness in STEEPNESSES]
     return replace(made, lessons=max(tried, key=log_likelihood))
-
-
-def taught_bundle(base: Bundle, made: Fit, parent_id: str) -> Bundle:
-    taught = sorted(set(made.rows.names.tolist()))
-    about = {"base_name": base.manifest.name, "parent": parent_id, "taught": taught}
-    manifest = replace(
-        made.manifest,
-        name=f"{base.manifest.name}-refit",
-        provenance=base.manifest.provenance | {"refit": about},
-    )
-    return new_bundle(manifest, base.graphs | {LESSONS: made.lessons.to_bytes()})
-
-
-def base_bundle(bundle: Bundle) -> Bundle:
-    """The bundle that its first refit started from."""
-    manifest, graphs = bundle.manifest, dict(bundle.graphs)
-    if (stored := graphs.pop(LESSONS, None)) is None:
-        return bundle
-    count = len(manifest.labels) - Lessons.from_bytes(stored, manifest).added_classes
-    provenance = dict(manifest.provenance)
-    name = provenance.pop("refit", {}).get("base_name", manifest.name)
-    manifest = replace(manifest, labels=manifest.labels[:count], families=manifest.families[:count])
-    return new_bundle(replace(manifest, name=name, provenance=provenance), graphs)

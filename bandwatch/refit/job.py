@@ -1,17 +1,20 @@
 """One refit, from the live bundle and the examples to a candidate and the verdict on it."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from bandwatch.arrays import Array
-from bandwatch.models.bundle import Bundle
+from bandwatch.models.bundle import Bundle, Manifest
 from bandwatch.models.model import Model
 from bandwatch.models.store import check_front_end
 from bandwatch.refit import MIN_RECORDINGS, gate
-from bandwatch.refit.fitting import Fit, Taught, base_bundle, fit, taught_bundle
+from bandwatch.refit.bundles import base_bundle, taught_bundle
+from bandwatch.refit.fitting import Fit, Taught, fit
+from bandwatch.refit.forgetting import FORGETS, is_among
 from bandwatch.refit.showing import Rows, study_examples
 from bandwatch.refit.simulated import Simulated, simulated_for
 from bandwatch.v1 import training_pb2 as pb
@@ -22,13 +25,16 @@ Outcome = tuple[pb.Verdict, Bundle | None]
 
 def refit(live: Bundle, examples: Iterable[pb.Example], cache_dir: Path) -> Outcome:
     """Examples without a name are stored results, on which no name may take over."""
-    job = _Job(live, examples, cache_dir)
-    verdict, candidate = job.run()
-    if candidate:
-        check_front_end(Model(candidate, "onnxruntime"))
-    verdict.needs.extend(job.needs)
-    verdict.live_model, verdict.candidate_model = live.id, candidate.id if candidate else ""
-    return verdict, candidate
+    job = _Job(live, base_bundle(live), examples, cache_dir)
+    return job.finished(*job.run())
+
+
+def carry_over(
+    live: Bundle, base: Bundle, examples: Iterable[pb.Example], cache_dir: Path
+) -> Outcome:
+    """Teach `base` the labels that `live` has learned and that still stand, with no gate."""
+    job = _Job(live, base, examples, cache_dir)
+    return job.finished(*job.keep_standing())
 
 
 def _plural(count: int, noun: str) -> str:
@@ -45,22 +51,35 @@ def _with_enough_recordings(rows: Rows) -> Rows:
     return rows[np.isin(rows.names, enough)]
 
 
-def _pairs(digests: Array) -> Array:
-    return np.asarray(digests[:, 0] ^ digests[:, 1])
+def _spelt_as(base: Manifest, rows: Rows) -> Rows:
+    """A name may be one that a new base has, in other letters' case."""
+    spellings = {name.casefold(): name for name in (*base.families, *base.labels)}
+    names = [spellings.get(name.casefold(), name) for name in rows.names.tolist()]
+    return replace(rows, names=np.array(names))
 
 
 class _Job:
     """Lessons are fitted anew on the base's graphs, so they hold only labels that stand."""
 
-    def __init__(self, live: Bundle, examples: Iterable[pb.Example], cache_dir: Path) -> None:
-        self._live_id, self._cache_dir = live.id, cache_dir
-        self._base = base_bundle(live)
+    def __init__(
+        self, live: Bundle, base: Bundle, examples: Iterable[pb.Example], cache_dir: Path
+    ) -> None:
+        self._live_id, self._base, self._cache_dir = live.id, base, cache_dir
         self._model = Model(self._base)
         self._live = Taught(live.manifest, Model(live).lessons)
         lessons = self._live.lessons
         self._learned = lessons.learned if lessons else np.empty((0, 2), np.int64)
-        self._rows, unfit = study_examples(self._model, examples)
-        self.needs = [f"{live.id} cannot take {_plural(unfit, 'label')}"] if unfit else []
+        rows, unfit = study_examples(self._model, examples)
+        self._rows = rows and _distinct(_spelt_as(base.manifest, rows))
+        self.needs = [f"{base.id} cannot take {_plural(unfit, 'label')}"] if unfit else []
+
+    def finished(self, verdict: pb.Verdict, candidate: Bundle | None) -> Outcome:
+        if candidate:
+            check_front_end(Model(candidate, "onnxruntime"))
+            verdict.candidate_model = candidate.id
+        verdict.live_model = self._live_id
+        verdict.needs.extend(self.needs)
+        return verdict, candidate
 
     @cached_property
     def _simulated(self) -> Simulated:
@@ -70,7 +89,7 @@ class _Job:
         return fit(self._base.manifest, rows, self._simulated)
 
     def _is_learned(self, rows: Rows) -> Array:
-        return np.isin(_pairs(rows.digests), _pairs(self._learned))
+        return is_among(rows.digests, self._learned)
 
     def _is_fresh(self, rows: Rows, among: Rows) -> Array:
         """Whether the live model has learned nothing under each row's name from its recording."""
@@ -79,9 +98,8 @@ class _Job:
         return ~np.isin(np.strings.add(rows.recordings, rows.names), seen)
 
     def run(self) -> Outcome:
-        if self._rows is None:
-            return self._unlearn(None) if len(self._learned) else self._too_few(0)
-        distinct = _distinct(self._rows)
+        if (distinct := self._rows) is None:
+            return self.keep_standing() if len(self._learned) else self._too_few(0)
         labelled = distinct[distinct.names != ""]
         for name, count in _recording_counts(labelled):
             if count < MIN_RECORDINGS:
@@ -91,11 +109,11 @@ class _Job:
         if (name_count := len(set(usable.names.tolist()))) > MAX_NAMES:
             reason = f"the labels have {name_count} names, and a model learns at most {MAX_NAMES}"
             return pb.Verdict(outcome=pb.Verdict.FAILED, reason=reason), None
-        standing = _with_enough_recordings(usable[self._is_learned(usable)])
+        standing = self._standing(distinct)
         is_stale = len(standing) < len(self._learned)
         fresh_count = len(np.unique(usable.units()[self._is_fresh(usable, usable)]))
         if fresh_count < MIN_RECORDINGS:
-            return self._unlearn(standing) if is_stale else self._too_few(fresh_count)
+            return self.keep_standing() if is_stale else self._too_few(fresh_count)
 
         outcome, flawless = self._attempt(usable, standing, distinct, is_stale)
         if outcome[0].outcome == pb.Verdict.PROMOTED:
@@ -111,9 +129,9 @@ class _Job:
                 left_out = ", ".join(sorted(set(usable.names.tolist()) - set(flawless)))
                 self.needs.append(f"new labels of {left_out} are left out: {outcome[0].reason}")
                 return second
-        if not np.isin(self._learned[:, 0], labelled.digests[:, 0]).all():
+        if is_stale:
             self.needs.append(f"new labels are left out: {outcome[0].reason}")
-            return self._unlearn(standing)
+            return self.keep_standing()
         return outcome
 
     def _too_few(self, fresh_count: int) -> Outcome:
@@ -130,11 +148,13 @@ class _Job:
             )
         return pb.Verdict(outcome=pb.Verdict.TOO_FEW_LABELS, reason=reason), None
 
-    def _unlearn(self, standing: Rows | None) -> Outcome:
-        made = self._fit(standing) if standing else None
-        candidate = made or Taught(self._base.manifest, None)
-        checks = [gate.simulated_check(candidate, self._live, self._simulated)]
-        return self._judged(made, checks, "forgets the labels that were withdrawn or corrected")
+    def _standing(self, rows: Rows) -> Rows:
+        return _with_enough_recordings(rows[self._is_learned(rows)])
+
+    def keep_standing(self) -> Outcome:
+        """No check could justify a name that has no label, and these labels have passed once."""
+        standing = self._rows and self._standing(self._rows)
+        return self._judged(self._fit(standing) if standing else None, [], FORGETS)
 
     def _attempt(
         self, rows: Rows, standing: Rows, everything: Rows, is_stale: bool
@@ -166,7 +186,9 @@ class _Job:
             reason=failed[0].summary if failed else merit,
             checks=checks,
         )
-        return verdict, taught_bundle(self._base, made, self._live_id) if made else self._base
+        if made is None:
+            return verdict, self._base
+        return verdict, taught_bundle(self._base, made.manifest, made.lessons, self._live_id)
 
 
 def _distinct(rows: Rows) -> Rows:

@@ -1,6 +1,8 @@
 """The stored models, the verdicts on them, and changes to which is live."""
 
 import threading
+import time
+from contextlib import suppress
 from functools import lru_cache
 
 from bandwatch.errors import BandwatchError
@@ -10,7 +12,7 @@ from bandwatch.messaging.mirror import Mirror
 from bandwatch.messaging.topics import MODELS
 from bandwatch.models.bundle import SHIPPED, Bundle, BundleError, Manifest, open_bundle
 from bandwatch.models.model import Model
-from bandwatch.models.store import DEFAULT_MODELS, check_front_end
+from bandwatch.models.store import DEFAULT_MODELS, check_front_end, name_of
 from bandwatch.serving.live_models import LiveModels
 from bandwatch.v1 import training_pb2 as pb
 
@@ -35,8 +37,10 @@ class Registry:
         self._verdicts: dict[str, pb.Verdict] = {}
         self._choosing = threading.Lock()
         self._manifest = lru_cache(None)(self._read_manifest)
+        self._bundles: dict[str, Bundle] = {}  # the live ones, to mend the store from
         self._table = Mirror(cluster, MODELS, self._take)
         for kind in DEFAULT_MODELS:
+            self._remember(kind)
             if verdict := self.last_verdict(kind):
                 self._carry_out(verdict)  # a crash may have come between the two
 
@@ -54,9 +58,45 @@ class Registry:
     def last_verdict(self, kind: str) -> pb.Verdict | None:
         return next((verdict for verdict in self.verdicts() if verdict.input_kind == kind), None)
 
+    def live_bundle(self, kind: str) -> Bundle:
+        """Its stored copy is rewritten if that has been damaged since it went live."""
+        model_id = self._live[kind].id
+        if kind not in self._bundles or self._bundles[kind].id != model_id:
+            self._bundles[kind] = self._store.bundle(model_id)
+        self._store.add(bundle := self._bundles[kind])
+        return bundle
+
+    def _remember(self, kind: str) -> None:
+        with suppress(BundleError):  # a refit will say so
+            self.live_bundle(kind)
+
+    def new_base(self, kind: str) -> str:
+        """The shipped model that an upgrade has brought, unless it is live or the user chose."""
+        choice = self._live.choice(kind)
+        model_id = choice.model
+        for verdict in self.verdicts():  # back through the refits that the gate passed
+            is_promoted = verdict.outcome == pb.Verdict.PROMOTED
+            if is_promoted and verdict.candidate_model == model_id != choice.shipped:
+                model_id = verdict.new_base or verdict.live_model
+        return self._live.successor(kind) if model_id == choice.shipped else ""
+
+    def is_newly_shipped(self, kind: str) -> bool:
+        """Whether an upgrade has replaced a model that no refit had, and none has run since."""
+        model_id = self._live.shipped_id(kind)
+        known = {model for v in self.verdicts() for model in (v.live_model, v.new_base)}
+        if self._live[kind].id != model_id or model_id in known or self._live.choice(kind).earlier:
+            return False
+        return any(i != model_id and name_of(i) == name_of(model_id) for i in self._store.ids())
+
+    def _time_unix_ns(self, kind: str) -> int:
+        """Choices and verdicts are ordered by their times, even if the clock is set back."""
+        latest = self._live.choice(kind), self.last_verdict(kind) or pb.Verdict()
+        return max(time.time_ns(), *(record.time_unix_ns + 1 for record in latest))
+
     def record(self, verdict: pb.Verdict) -> None:
         """Keep the verdict, and promote its candidate if it says so and that is still right."""
         with self._choosing:
+            verdict.time_unix_ns = self._time_unix_ns(verdict.input_kind)
             if verdict.outcome == pb.Verdict.PROMOTED and not self._is_due(verdict):
                 verdict.outcome = pb.Verdict.FAILED
                 verdict.reason = "the live model changed during the refit"
@@ -70,33 +110,39 @@ class Registry:
 
     def _carry_out(self, verdict: pb.Verdict) -> None:
         if verdict.outcome == pb.Verdict.PROMOTED and self._is_due(verdict):
-            self._choose(verdict.input_kind, verdict.candidate_model)
+            kind = verdict.input_kind
+            shipped = verdict.new_base or self._live.choice(kind).shipped
+            self._choose(kind, verdict.candidate_model, shipped)
 
-    def _choose(self, kind: str, model_id: str) -> pb.LiveChoice:
+    def _choose(self, kind: str, model_id: str, shipped: str) -> pb.LiveChoice:
         choice, serving = self._live.choice(kind), self._live[kind].id
-        if model_id == choice.model == serving and not choice.configured:
+        is_chosen = model_id == choice.model == serving and shipped == choice.shipped
+        if is_chosen and not choice.configured:
             return choice
         earlier = list(choice.earlier)
         if earlier[-1:] == [serving]:  # it stands in for a choice that does not load
             earlier.pop()
         if serving != model_id:
             earlier.append(serving)
-        return self._live.choose(kind, model_id, earlier[-ROLLBACKS_KEPT:])
+        return self._go_live(kind, model_id, earlier[-ROLLBACKS_KEPT:], shipped)
+
+    def _go_live(self, kind: str, model_id: str, earlier: list[str], shipped: str) -> pb.LiveChoice:
+        choice = pb.LiveChoice(input_kind=kind, model=model_id, earlier=earlier, shipped=shipped)
+        choice.time_unix_ns = self._time_unix_ns(kind)
+        self._live.choose(choice)
+        self._remember(kind)
+        return choice
 
     def add(self, bundle: Bundle) -> pb.StoredModel:
         check_front_end(Model(bundle, "onnxruntime"))
-        try:
-            self._store.bundle(bundle.id)
-        except BundleError:
-            if bundle.id in self._store:  # a damaged copy gives way to a sound one
-                self._store.remove(bundle.id)
-            self._store.add(bundle)
+        self._store.add(bundle)
         return self._described(bundle.id)
 
     def promote(self, name: str) -> pb.LiveChoice:
         model_id = self._find(name)
         with self._choosing:
-            return self._choose(self._tried(model_id).manifest.input_kind, model_id)
+            kind = self._tried(model_id).manifest.input_kind
+            return self._choose(kind, model_id, self._live.shipped_id(kind))
 
     def roll_back(self, input_kind: str) -> pb.LiveChoice:
         with self._choosing:
@@ -106,7 +152,8 @@ class Registry:
             choice = max(choices, key=lambda choice: choice.time_unix_ns)
             *earlier, model_id = choice.earlier
             self._tried(model_id)
-            return self._live.choose(choice.input_kind, model_id, earlier)
+            kind = choice.input_kind
+            return self._go_live(kind, model_id, earlier, self._live.shipped_id(kind))
 
     def _tried(self, model_id: str) -> Model:
         """Read afresh, as each worker will."""

@@ -18,6 +18,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from bandwatch.disk import sync
 from bandwatch.errors import BandwatchError
 from bandwatch.models.typed_json import from_json
 from bandwatch.sensor.health import Health, Losses
@@ -148,7 +149,7 @@ class Spool:
                             raise
                         self._drop_oldest()
             if self._segments:
-                _sync(self._segments[-1].path)
+                sync(self._segments[-1].path)
 
     def _write(self, number: int, record: bytes) -> None:
         head = _FRAME_HEAD.pack(number, len(record), _checksum(number, record))
@@ -173,13 +174,13 @@ class Spool:
             raise
         if not segment.size_bytes:
             self._segments.append(segment)
-            _sync(self.folder)
+            sync(self.folder)
         segment.last = number
         segment.size_bytes += len(head) + len(record)
         self.size_bytes += len(head) + len(record)
         segment.is_open = segment.size_bytes < full_bytes
         if not segment.is_open:
-            _sync(segment.path)
+            sync(segment.path)
 
     def _make_room(self, size_bytes: int) -> None:
         while self._segments and self.size_bytes + size_bytes > self.limit_bytes >= size_bytes:
@@ -238,7 +239,7 @@ class Spool:
         draft = self.folder / f"{STATE_FILE}.new"
         with suppress(OSError):  # a disk that fails shows when there are records to write
             draft.write_text(json.dumps(state))
-            _sync(draft)
+            sync(draft)
             draft.replace(self.folder / STATE_FILE)
 
     def close(self, is_finished: bool = False) -> None:
@@ -250,11 +251,3 @@ class Spool:
         else:
             self.save_state(is_running=False)
         os.close(self._lock)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

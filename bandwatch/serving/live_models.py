@@ -14,7 +14,16 @@ from bandwatch.messaging.mirror import Mirror
 from bandwatch.messaging.topics import MODELS
 from bandwatch.models.bundle import BundleError
 from bandwatch.models.model import Model
-from bandwatch.models.store import ModelStore, check_front_end, choose_bundles, named_bundles
+from bandwatch.models.store import (
+    DEFAULT_MODELS,
+    ModelStore,
+    check_front_end,
+    choose_bundles,
+    name_of,
+    named_bundles,
+    shipped_ids,
+)
+from bandwatch.serving import first_release
 from bandwatch.serving.launch import run_or_exit
 from bandwatch.serving.settings import Settings
 from bandwatch.v1 import services_pb2 as api
@@ -43,6 +52,7 @@ class LiveModels:
         self._report_warning = report_warning
         self.store = ModelStore(settings.model_store_url)
         self._named = {kind: bundle.id for kind, bundle in named_bundles(settings.model).items()}
+        self._shipped_ids = shipped_ids()
         self._at_start = {}
         for kind, bundle in choose_bundles(settings.model).items():
             self.store.add(bundle)
@@ -80,6 +90,14 @@ class LiveModels:
     def ids(self) -> dict[str, str]:
         return {kind: model.id for kind, model in self._models.items()}
 
+    def ids_for(self, sensor_version: str) -> dict[str, str]:
+        """Those that an edge sensor of that version can run. It keeps its own for the rest."""
+        return {
+            kind: model.id
+            for kind, model in self._models.items()
+            if sensor_version or first_release.can_run(model)
+        }
+
     def names(self) -> list[str]:
         """Every label and family that they can answer with."""
         manifests = [model.manifest for model in self._models.values()]
@@ -91,30 +109,50 @@ class LiveModels:
     def choice(self, kind: str) -> pb.LiveChoice:
         """The choice that holds, whether or not its model loads."""
         stored, named = self._stored.get(kind), self._named.get(kind, "")
-        if stored and named in ("", stored.configured):
+        if stored and (named in ("", stored.configured) or self._is_renewed(stored, named)):
             return stored
-        choice = pb.LiveChoice(input_kind=kind, model=self._at_start[kind], configured=named)
+        choice = pb.LiveChoice(
+            input_kind=kind,
+            model=self._at_start[kind],
+            configured=named,
+            shipped=self.shipped_id(kind),
+        )
         if stored:
             choice.earlier.extend([*stored.earlier, *{stored.model} - {choice.model}])
             choice.time_unix_ns = stored.time_unix_ns
         return choice
 
-    def choose(self, kind: str, model_id: str, earlier: list[str]) -> pb.LiveChoice:
+    def _is_renewed(self, stored: pb.LiveChoice, named: str) -> bool:
+        """Whether the same shipped model is named as then, and an upgrade has changed its id."""
+        return stored.configured == stored.shipped and named == self._successor(stored)
+
+    def shipped_id(self, kind: str) -> str:
+        """The shipped model that BANDWATCH_MODEL names, or else the default."""
+        named = self._named.get(kind, "")
+        is_shipped = named in self._shipped_ids.values()
+        return named if is_shipped else self._shipped_ids[DEFAULT_MODELS[kind]]
+
+    def successor(self, kind: str) -> str:
+        """What has replaced the shipped model that the choice was made under, if anything has."""
+        choice = self.choice(kind)
+        is_wanted = choice.shipped == self._named.get(kind)  # a copy of it is named
+        return "" if is_wanted else self._successor(choice)
+
+    def _successor(self, choice: pb.LiveChoice) -> str:
+        current = self._shipped_ids.get(name_of(choice.shipped), choice.shipped)
+        return "" if current == choice.shipped else current
+
+    def choose(self, choice: pb.LiveChoice) -> None:
         """Make it the choice of every worker. Only train does."""
-        choice = pb.LiveChoice(
-            input_kind=kind,
-            model=model_id,
-            earlier=earlier,
-            configured=self._named.get(kind, ""),
-            time_unix_ns=time.time_ns(),
-        )
-        self._table.write([(CHOICE_PREFIX + kind, choice.SerializeToString())])
+        choice.configured = self._named.get(choice.input_kind, "")
+        self._table.write([(CHOICE_PREFIX + choice.input_kind, choice.SerializeToString())])
         self.refresh()
-        return choice
 
     def _take(self, key: str, value: bytes | None) -> None:
         if key.startswith(CHOICE_PREFIX) and value:
-            self._stored[key.removeprefix(CHOICE_PREFIX)] = pb.LiveChoice.FromString(value)
+            choice = pb.LiveChoice.FromString(value)
+            choice.shipped = choice.shipped or first_release.shipped_under(choice)
+            self._stored[key.removeprefix(CHOICE_PREFIX)] = choice
             self._has_news.set()
 
     def _follow(self) -> None:

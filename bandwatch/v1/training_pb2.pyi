@@ -705,6 +705,7 @@ class Verdict(_message.Message):
     LABELS_DIGEST_FIELD_NUMBER: _builtins.int
     WAS_SCHEDULED_FIELD_NUMBER: _builtins.int
     DURATION_S_FIELD_NUMBER: _builtins.int
+    NEW_BASE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     time_unix_ns: _builtins.int
     input_kind: _builtins.str
@@ -720,6 +721,8 @@ class Verdict(_message.Message):
     """Changes whenever the labels of this input kind do."""
     was_scheduled: _builtins.bool
     duration_s: _builtins.float
+    new_base: _builtins.str
+    """After an upgrade: the new shipped model, to which the live model's names were carried over."""
     @_builtins.property
     def checks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Check]: ...
     @_builtins.property
@@ -743,10 +746,11 @@ class Verdict(_message.Message):
         labels_digest: _builtins.str = ...,
         was_scheduled: _builtins.bool = ...,
         duration_s: _builtins.float = ...,
+        new_base: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate_model", b"candidate_model", "checks", b"checks", "duration_s", b"duration_s", "id", b"id", "input_kind", b"input_kind", "labels", b"labels", "labels_digest", b"labels_digest", "live_model", b"live_model", "needs", b"needs", "outcome", b"outcome", "reason", b"reason", "recordings", b"recordings", "time_unix_ns", b"time_unix_ns", "was_scheduled", b"was_scheduled"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate_model", b"candidate_model", "checks", b"checks", "duration_s", b"duration_s", "id", b"id", "input_kind", b"input_kind", "labels", b"labels", "labels_digest", b"labels_digest", "live_model", b"live_model", "needs", b"needs", "new_base", b"new_base", "outcome", b"outcome", "reason", b"reason", "recordings", b"recordings", "time_unix_ns", b"time_unix_ns", "was_scheduled", b"was_scheduled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -872,11 +876,16 @@ class LiveChoice(_message.Message):
     EARLIER_FIELD_NUMBER: _builtins.int
     CONFIGURED_FIELD_NUMBER: _builtins.int
     TIME_UNIX_NS_FIELD_NUMBER: _builtins.int
+    SHIPPED_FIELD_NUMBER: _builtins.int
     input_kind: _builtins.str
     model: _builtins.str
     configured: _builtins.str
     """The model that BANDWATCH_MODEL named at the time, if any. Naming another overrules the choice."""
     time_unix_ns: _builtins.int
+    shipped: _builtins.str
+    """The shipped model that was the default then, or that `configured` names. If `model` is that or
+    a refit of it, an upgrade replaces it. Empty from 0.1.0.
+    """
     @_builtins.property
     def earlier(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What was live before, the latest last."""
@@ -889,10 +898,11 @@ class LiveChoice(_message.Message):
         earlier: _abc.Iterable[_builtins.str] | None = ...,
         configured: _builtins.str = ...,
         time_unix_ns: _builtins.int = ...,
+        shipped: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["configured", b"configured", "earlier", b"earlier", "input_kind", b"input_kind", "model", b"model", "time_unix_ns", b"time_unix_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["configured", b"configured", "earlier", b"earlier", "input_kind", b"input_kind", "model", b"model", "shipped", b"shipped", "time_unix_ns", b"time_unix_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import NoReturn
 
 from bandwatch.labels.book import LabelBook
-from bandwatch.labels.stored import sample_of_results
+from bandwatch.labels.stored import sample_of_results, wait_for_history
 from bandwatch.messaging.mirror import Mirror
 from bandwatch.messaging.topics import LABELLED
 from bandwatch.refit.api import Training
@@ -26,6 +26,7 @@ def main(settings: Settings) -> NoReturn:
     service.describe = live.status
     service.start("Training")
     service.ready()
+    trainer.catch_up(partial(wait_for_history, peers))
     if settings.refit_interval_s:
         trainer.refit_every(settings.refit_interval_s)
     service.wait()

@@ -60,18 +60,18 @@ def test_a_model_s_name_is_never_a_path_or_a_pattern(location):
     assert [store.bundle(bundle.id) for bundle in bundles] == bundles
 
 
-def test_a_removed_or_damaged_model_is_refused(location):
-    store = ModelStore(location)
-    store.add(SHIPPED)
-    with fsspec.open(
-        f"{location}/{SHIPPED.id}/{HEAD_GRAPH}", "wb", skip_instance_cache=True
-    ) as file:
+def test_a_removed_or_damaged_model_is_refused_until_it_is_added_again(location):
+    store, mine = ModelStore(location), renamed("mine")
+    store.add(mine)
+    with fsspec.open(f"{location}/{mine.id}/{HEAD_GRAPH}", "wb", skip_instance_cache=True) as file:
         file.write(b"cut short")
     with pytest.raises(BundleError, match="does not match its checksum"):
-        store.load(SHIPPED.id)
-    store.remove(SHIPPED.id)
+        store.bundle(mine.id)
+    store.add(mine)
+    assert store.bundle(mine.id) == mine
+    store.remove(mine.id)
     with pytest.raises(BundleError, match="has no model"):
-        store.load(SHIPPED.id)
+        store.bundle(mine.id)
 
 
 def test_a_writer_that_is_killed_leaves_no_half_of_a_model(location):
