@@ -15,6 +15,8 @@ from bandwatch.sweeps.lasting import MIN_NAMED_SHARE, join_sweep_results
 # low satellite's Doppler shift, and is well under any channel raster.
 MAX_DRIFT_WIDTHS, MAX_DRIFT_HZ = 4, 500.0
 OUTLIER_SHARE = 0.025  # of an emission's time on, in which it may lie beyond an edge of its band
+# A bare carrier is a pause or an opening tone, if this share of the emission is of these families.
+MIN_MODULATED_SHARE, PAUSING_FAMILIES = 0.1, ("AM", "FM", "FSK", "OOK")
 _NEAREST = 3  # on each side of a piece, the open emissions that it may continue
 _EDGE_QUANTILES = (np.arange(256) + 0.5) / 256  # what a long emission keeps of its pieces' edges
 _SEAM_S = 1e-6
@@ -132,6 +134,9 @@ class _Track:
         families = defaultdict(list)
         for votes in named if is_named else everyone:
             families[votes.typical.family].append(votes)
+        modulated_s = max(_duration_s(families.get(family, [])) for family in PAUSING_FAMILIES)
+        if modulated_s >= MIN_MODULATED_SHARE * _duration_s(everyone):
+            families.pop("CARRIER", None)
         return max(max(families.values(), key=_duration_s), key=lambda votes: votes.duration_s)
 
 

@@ -51,6 +51,17 @@ def test_slow_fsk_has_the_band_of_both_its_tones():
     assert bands(pieces([mark] * 9 + [both, space, space, both, mark])) == [both]
 
 
+@pytest.mark.parametrize(
+    ("label", "spoken", "expected"),
+    [("FM", 5, "FM"), ("AM", 5, "AM"), ("FM", 2, "CARRIER"), ("OFDM", 5, "CARRIER")],
+)
+def test_the_pauses_of_speech_do_not_make_it_a_carrier(label, spoken, expected):
+    found = list(pieces([(20, 50)] * 9 + [(0, 8e3)] * spoken + [(-20, 50)] * 26, label="CARRIER"))
+    found[9:-26] = [replace(piece, label=label, family=label) for piece in found[9:-26]]
+    (whole,) = join_results(found)
+    assert (whole.label, whole.emission.bandwidth_hz) == (expected, 8e3)
+
+
 def test_a_few_wild_pieces_do_not_widen_a_long_emission():
     rng = random.Random(0)
     steady = [(rng.gauss(0, 50), 40e3 if block % 100 == 7 else 10e3) for block in range(5000)]

@@ -35,6 +35,7 @@ def encode_features(features: Features | SweepFeatures) -> bytes:
                 first_hz=features.first_hz,
                 bin_hz=features.bin_hz,
                 bands=features.bands.tobytes(),
+                on_gains_db=features.on_gains_db,
             )
         )
     for tensor, values in (message.inputs, features.inputs), (message.measures, features.measures):
@@ -57,7 +58,7 @@ def decode_features(record: bytes) -> Features | SweepFeatures:
         return Features(message.model_id, emissions, inputs, measures)
     where = psd_stream_from(swept.stream), swept.first_sweep, swept.first_hz, swept.bin_hz
     bands = np.frombuffer(swept.bands, BAND, count)
-    return SweepFeatures(message.model_id, *where, bands, inputs, measures)
+    return SweepFeatures(message.model_id, *where, bands, inputs, measures, (*swept.on_gains_db,))
 
 
 def check_fit(features: Features | SweepFeatures, model: Model) -> None:

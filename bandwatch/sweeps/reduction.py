@@ -7,7 +7,6 @@ from itertools import groupby
 import numpy as np
 
 from bandwatch.blocks import FrameBlock, IqBlock
-from bandwatch.dsp.fourier import fft
 from bandwatch.sweeps.blocks import PsdBlock, PsdStream
 from bandwatch.sweeps.cutting import cut_psd_blocks
 from bandwatch.sweeps.sweep import Sweep, SweepError
@@ -38,7 +37,7 @@ def _sweep_of(block: IqBlock | FrameBlock | PsdBlock) -> Sweep | None:
     window = np.hanning(bins + 1)[:-1].astype(np.float32)
     segments -= segments.mean()  # the receiver's DC spike
     segments *= window
-    magnitudes = abs(fft(segments, out=segments))
+    magnitudes = abs(np.fft.fft(segments, norm="forward"))
     power = np.fft.fftshift(np.einsum("ij,ij->j", magnitudes, magnitudes, dtype=np.float64))
     power /= count * (window**2).mean()
     levels_db = 10 * np.log10(power, out=np.full(bins, np.nan), where=power > 0)

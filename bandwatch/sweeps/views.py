@@ -24,6 +24,7 @@ _NEAR, _FAR = np.linspace(0, 0.75, 22), 0.75 + np.cumsum(0.06 * 1.27 ** np.arang
 CELL_EDGES = np.concatenate([-_FAR[::-1], -_NEAR[:0:-1], _NEAR, _FAR])
 _IS_OUTSIDE = abs(CELL_EDGES[:-1] + CELL_EDGES[1:]) > 1
 _FINEST_LEARNED_HZ, _MOST_SWEEPS_LEARNED = 1e3, 16  # the simulator's; beyond, nothing changes
+MIN_SNR = 0.01
 _FLOOR_RANK = 3  # among the cells outside the band, from the lowest
 
 
@@ -41,7 +42,7 @@ class Views:
     @property
     def snr_db(self) -> Floats:
         excess = np.expm1(np.minimum(self.level_db - self.floor_db, 200) * NEPERS_PER_DB)
-        snr_db: Floats = np.log(np.maximum(excess, 0.01)) / NEPERS_PER_DB
+        snr_db: Floats = np.log(np.maximum(excess, MIN_SNR)) / NEPERS_PER_DB
         return snr_db
 
 

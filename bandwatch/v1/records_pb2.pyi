@@ -464,6 +464,7 @@ class SweepCandidates(_message.Message):
     FIRST_HZ_FIELD_NUMBER: _builtins.int
     BIN_HZ_FIELD_NUMBER: _builtins.int
     BANDS_FIELD_NUMBER: _builtins.int
+    ON_GAINS_DB_FIELD_NUMBER: _builtins.int
     first_sweep: _builtins.int
     first_hz: _builtins.float
     bin_hz: _builtins.float
@@ -471,6 +472,10 @@ class SweepCandidates(_message.Message):
     """Packed rows of `bandwatch.sweeps.features.BAND`."""
     @_builtins.property
     def stream(self) -> Global___PsdStream: ...
+    @_builtins.property
+    def on_gains_db(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each band, its level while on over its mean level. The first release wrote none."""
+
     def __init__(
         self,
         *,
@@ -479,10 +484,11 @@ class SweepCandidates(_message.Message):
         first_hz: _builtins.float = ...,
         bin_hz: _builtins.float = ...,
         bands: _builtins.bytes = ...,
+        on_gains_db: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["stream", b"stream"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bands", b"bands", "bin_hz", b"bin_hz", "first_hz", b"first_hz", "first_sweep", b"first_sweep", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bands", b"bands", "bin_hz", b"bin_hz", "first_hz", b"first_hz", "first_sweep", b"first_sweep", "on_gains_db", b"on_gains_db", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
