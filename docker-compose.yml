@@ -91,6 +91,7 @@ services:
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_OFFSETS_TOPIC_NUM_PARTITIONS: 1
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+      KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1  # nothing else has a copy: on disk, then acknowledged
       # Trimmed records count against the budget until the broker frees them.
       KAFKA_LOG_RETENTION_CHECK_INTERVAL_MS: 1000
       KAFKA_LOG_CLEANER_DEDUPE_BUFFER_SIZE: 16777216

@@ -1,6 +1,7 @@
 """Breaks a running stack in every way we know, while live sensors stream through it.
 
     python -m benchmarks.faults [--faults 100] [--seed 0] [--sensors 3] [--short] [--only RE]
+                                [--power-cuts 20]
 
 The stack has TLS, tokens and two workers a stream. The sensors are `bandwatch sensor -`, with their
 spools, behind a link that can be cut. Each of their blocks holds one burst.
@@ -9,6 +10,8 @@ Two times are taken from the end of each cause. The stack has recovered once eve
 healthy, ingest has taken new blocks, and every partition's reader has committed again. It has
 caught up once history has the results of every block up to 1.5 s past that end, backlog and all. A
 killed service's start is part of its recovery, but the broker's own start is part of the cause.
+
+The full run ends with the power cuts of `benchmarks.power_cuts`, which need root.
 
 It exits with 1 if a result is missing, doubled or wrong, a stall is not reported, or a recovery
 takes more than 15 s.
@@ -23,147 +26,37 @@ import os
 import random
 import re
 import signal
-import socket
 import statistics
-import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from bandwatch.analysis import analyse
-from bandwatch.blocks import MAX_BLOCK_SAMPLES, MIN_CORE_SAMPLES, IqBlock, Stream, cut_blocks
-from bandwatch.client import ServiceError, is_drained, list_results
+from bandwatch.blocks import MAX_BLOCK_SAMPLES, IqBlock, Stream
+from bandwatch.client import ServiceError, list_results
+from bandwatch.client.channel import connect
 from bandwatch.client.config import GRPC_SERVICES, SERVICES, split_address
-from bandwatch.client.tokens import issue_config
-from bandwatch.messaging.cluster import BrokerError, Cluster
+from bandwatch.messaging.cluster import BrokerError
 from bandwatch.messaging.topics import FEATURES, IQ, RESULTS, least_budget_bytes
 from bandwatch.models.model import Model
 from bandwatch.models.store import choose_bundles
 from bandwatch.sensor.uplink import Uplink
 from bandwatch.serving.settings import load_settings
 from bandwatch.stack.local import LocalStack
-from bandwatch.stack.ports import HOST
-from bandwatch.v1 import services_pb2 as api
-from bandwatch.v1.access_pb2 import Role
-from tests.pipeline.helpers import assert_same, bursts, json_lines, new_name, wait_until
+from bandwatch.v1.sensors_pb2 import SensorReport
+from bandwatch.v1.sensors_pb2_grpc import SensorsStub
+from benchmarks import power_cuts
+from benchmarks.fault_rig import BLOCK_S, Link, Sensor, check_results, tell
+from tests.pipeline.helpers import new_name, wait_until
 
 MAX_RECOVERY_S = 15
 PARTITIONS = 2
 STREAMS = ("preprocess", "classify")
-RATE_HZ, CENTER_HZ = 2 * MIN_CORE_SAMPLES, 433.92e6
-BLOCK_S, BLOCK_BYTES = MIN_CORE_SAMPLES / RATE_HZ, 2 * MIN_CORE_SAMPLES
 PROOF_S = 1.5  # enough blocks that some pass through every partition
-WRITES_PER_BLOCK = 4
-
-
-class Link:
-    """A TCP relay on loopback. It can be cut, or go silent as a cable does that is pulled."""
-
-    def __init__(self, target):
-        self._target, self._sockets, self._is_cut = target, set(), False
-        self._listener = socket.create_server((HOST, 0))
-        self.address = f"{HOST}:{self._listener.getsockname()[1]}"
-        self._is_carrying = threading.Event()
-        self.mend()
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def cut(self):
-        self._is_cut = True
-        for end in self._sockets.copy():
-            with suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
-
-    def silence(self):
-        self._is_carrying.clear()
-
-    def mend(self):
-        self._is_cut = False
-        self._is_carrying.set()
-
-    def close(self):
-        self.cut()
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                near, _ = self._listener.accept()
-                threading.Thread(target=self._relay, args=[near], daemon=True).start()
-
-    def _relay(self, near):
-        with near, suppress(OSError), socket.create_connection(self._target) as far:
-            self._sockets.add(near)
-            if not self._is_cut:
-                back = threading.Thread(target=self._pump, args=[far, near], daemon=True)
-                back.start()
-                self._pump(near, far)
-                back.join()
-        self._sockets.discard(near)
-
-    def _pump(self, source, sink):
-        with suppress(OSError):
-            while (data := source.recv(2**16)) and self._is_carrying.wait():
-                sink.sendall(data)
-        with suppress(OSError):
-            sink.shutdown(socket.SHUT_RDWR)
-
-
-class Sensor:
-    """The sensor command, and a receiver that writes into its pipe in real time."""
-
-    def __init__(self, stack, link, folder, cycle_blocks):
-        self.name, self._cycle, self._written_bytes = new_name(), bursts(cycle_blocks), 0
-        config = stack.config
-        if config.is_secure:
-            config = issue_config(config, self.name, Role.SENSOR, None, False)
-        config_path, self.log = folder / f"{self.name}.toml", folder / f"{self.name}.log"
-        config_path.write_text(replace(config, addresses={"ingest": link.address}).to_toml())
-        command = [sys.executable, "-m", "bandwatch", "sensor", "-", "--id", self.name]
-        command += ["--format", "cu8", "--rate", RATE_HZ, "--center", CENTER_HZ]
-        command += ["--spool", folder / self.name, "--config", config_path]
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                list(map(str, command)), stdin=subprocess.PIPE, stderr=log, bufsize=0
-            )
-        self._is_ending = False
-        self._receiver = threading.Thread(target=self._write, daemon=True)
-        self._receiver.start()
-        self.query = api.Query(sensor=self.name)
-        self.indexed = set()  # the numbers of the blocks that history has results of
-
-    @property
-    def written_blocks(self):
-        return self._written_bytes // BLOCK_BYTES
-
-    def _write(self):
-        size, started_s = BLOCK_BYTES // WRITES_PER_BLOCK, time.monotonic()
-        with suppress(BrokenPipeError), self.process.stdin as pipe:
-            while not self._is_ending or self._written_bytes % BLOCK_BYTES:
-                start = self._written_bytes % len(self._cycle)
-                pipe.write(self._cycle[start : start + size])
-                self._written_bytes += size
-                due_s = started_s + self._written_bytes / BLOCK_BYTES * BLOCK_S
-                time.sleep(max(0, due_s - time.monotonic()))
-
-    def end(self):
-        self._is_ending = True
-        self._receiver.join()
-
-    def expected(self, model):
-        """What `classify` makes of the same samples, block by block."""
-        stream = Stream(self.name, "", "cu8", RATE_HZ, CENTER_HZ)
-        starts = range(0, len(self._cycle), BLOCK_BYTES)
-        cycle = itertools.cycle(self._cycle[start : start + BLOCK_BYTES] for start in starts)
-        blocks = cut_blocks(stream, itertools.islice(cycle, self.written_blocks))
-        return [[result.to_json() for result in analyse(block, model)] for block in blocks]
 
 
 class FaultRun:
@@ -176,10 +69,10 @@ class FaultRun:
         stack.start(*self.second_workers)
         self.link = held.enter_context(closing(Link(split_address(stack.config.address("ingest")))))
         folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="bandwatch-sensors-")))
-        self.sensors = [Sensor(stack, self.link, folder, 30 + n) for n in range(sensor_count)]
-        for sensor in self.sensors:
-            held.callback(sensor.process.wait)
-            held.callback(sensor.process.kill)
+        self.sensors = [
+            held.enter_context(closing(Sensor(stack, self.link, folder, 30 + n)))
+            for n in range(sensor_count)
+        ]
         self.pool = held.enter_context(ThreadPoolExecutor(16))
         self.noticed_s = []  # how long each service took to report the current fault's stall
         self.afterwards = []  # what restores the stack once it has recovered
@@ -256,17 +149,26 @@ class FaultRun:
         self.stack.stop(name)
 
     def fill_budget(self):
-        """With preprocess away, a further sensor sends silence until ingest pushes back."""
+        """With preprocess away, a further live sensor sends silence until ingest pushes back."""
         workers = ["preprocess", "preprocess-2"]
         list(self.pool.map(self.stack.stop, workers))
         stream = Stream(new_name(), "s", "cf32", 2.4e6)
         largest = IqBlock(stream, 0, bytes(8 * MAX_BLOCK_SAMPLES), 0, MAX_BLOCK_SAMPLES)
         budget_bytes, size_bytes = self.cluster.budget_bytes(IQ), len(largest.data)
         uplink = Uplink(self.stack.config)
+
+        def report(**state):
+            with connect(self.stack.config, "ingest") as channel:
+                SensorsStub(channel).Report(SensorReport(name=stream.source, **state))
+
+        def is_full():
+            report(spool_limit_bytes=1)  # a recording would be held back for the live sensors
+            return self.cluster.disk_bytes(IQ) > budget_bytes - size_bytes * 1.1
+
         sending = self.pool.submit(uplink.publish, [largest] * (budget_bytes // size_bytes + 2))
-        self.afterwards.append(sending.result)
+        self.afterwards += [sending.result, partial(report, is_finished=True)]
         try:
-            wait_until(lambda: self.cluster.disk_bytes(IQ) > budget_bytes - size_bytes * 1.1)
+            wait_until(is_full)
             self._expect_unhealthy(["ingest"], "byte budget", time.monotonic() + 1)
             assert not sending.done(), "ingest did not push back"
             assert self.cluster.disk_bytes(IQ) <= budget_bytes
@@ -360,20 +262,6 @@ class FaultRun:
                 self.wait_for_recovery()
         return outcomes
 
-    def check_results(self, model):
-        """End the sensors, compare all that `results` prints, and return how many blocks it was."""
-        list(self.pool.map(Sensor.end, self.sensors))
-        for sensor in self.sensors:
-            assert sensor.process.wait(120) == 0, sensor.log.read_text()
-        wait_until(lambda: is_drained(self.stack.config))
-        for sensor in self.sensors:
-            per_block = sensor.expected(model)
-            assert all(per_block), "the loss of a block without results would go unseen"
-            found = json_lines("results", "--sensor", sensor.name, config=self.stack.config_path)
-            expected = [line | {"time": None} for lines in per_block for line in lines]
-            assert_same(found, expected, ignoring=["id", "time"])
-        return sum(sensor.written_blocks for sensor in self.sensors)
-
 
 def summary(outcomes, blocks):
     by_fault = defaultdict(list)
@@ -411,12 +299,10 @@ def main():
     )
     parser.add_argument("--only", default="", metavar="RE", help="the faults whose names match")
     parser.add_argument("--minutes", type=float, default=math.inf, help="begin no fault after this")
+    parser.add_argument("--power-cuts", type=int, help="20, or with --short or --only none")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the sensors end too
-
-    def tell(news):
-        print(time.strftime("%T"), news, file=sys.stderr, flush=True)
 
     with ExitStack() as held:
         scratch = held.enter_context(tempfile.TemporaryDirectory(prefix="bandwatch-faults-"))
@@ -427,18 +313,26 @@ def main():
         )
         stack = held.enter_context(LocalStack(settings, tell, is_secure=True))
         stack.start_all()
-        cluster = Cluster(stack.config.address("kafka"), settings.kafka_budget)
+        cluster = stack.connect_to_kafka()
         run = FaultRun(
             stack, held.enter_context(closing(cluster)), held, options.sensors, options.short
         )
         count = options.faults or (None if options.short or options.only else 100)
         outcomes = run.run(count, options.seed, tell, options.only, 60 * options.minutes)
-        blocks = run.check_results(Model(choose_bundles(settings.model)["iq"]))
-    print(
-        json.dumps({"blocks": blocks, "faults": outcomes})
-        if options.json
-        else summary(outcomes, blocks)
-    )
+        blocks = check_results(stack, run.sensors, Model(choose_bundles(settings.model)["iq"]))
+    figures = {"blocks": blocks, "faults": outcomes}
+    if not options.json:
+        print(summary(outcomes, blocks), flush=True)
+    if (cuts := options.power_cuts) is None:
+        cuts = 0 if options.short or options.only else power_cuts.USUAL_CUTS
+    if cuts and (obstacle := power_cuts.obstacle()):
+        tell(f"no power cuts were made: {obstacle}")
+    elif cuts:
+        figures["power_cuts"] = power_cuts.run(cuts, options.seed, tell)
+        if not options.json:
+            print(power_cuts.summary(figures["power_cuts"]))
+    if options.json:
+        print(json.dumps(figures))
     if slow := [outcome for outcome in outcomes if outcome["recovery_s"] > MAX_RECOVERY_S]:
         sys.exit(f"{len(slow)} recoveries took more than {MAX_RECOVERY_S} s")
 

@@ -13,6 +13,7 @@ from cryptography import x509
 from bandwatch.access import certificates
 from bandwatch.access.tokens import FIRST_OPERATOR, SERVICES_NAME, digest_of, new_token
 from bandwatch.client.config import SERVICES, Config, address_of, write_privately
+from bandwatch.disk import sync
 from bandwatch.errors import BandwatchError
 from bandwatch.serving.ports import USUAL_PORTS
 from bandwatch.v1.access_pb2 import Grant, Role
@@ -115,4 +116,5 @@ class Secrets:
     def _write(self, path: Path, content: bytes) -> None:
         with write_privately(path) as file:
             file.write(content)
+        sync(self.folder)  # in order: a digest on disk means that its token is too
         self._written.append(path)

@@ -10,6 +10,7 @@ from prometheus_client import Counter
 from bandwatch.access.callers import NotAllowedError, caller_of
 from bandwatch.fleet import limits
 from bandwatch.fleet.checks import check_report, checked_upload
+from bandwatch.fleet.fairness import FairShare
 from bandwatch.fleet.limits import Allowance, LimitError, OpenCalls
 from bandwatch.fleet.roster import Roster
 from bandwatch.messaging.publisher import Publisher
@@ -43,10 +44,15 @@ class Intake:
     """Ingest's Publish. It takes bytes, so that a block goes to Kafka as it came."""
 
     def __init__(
-        self, roster: Roster, publishers: Mapping[Topic, Publisher], max_bytes_per_s: int
+        self,
+        roster: Roster,
+        publishers: Mapping[Topic, Publisher],
+        max_bytes_per_s: int,
+        shares: FairShare,
     ) -> None:
         self._roster, self._publishers, self._max_bytes_per_s = roster, publishers, max_bytes_per_s
         self._calls, self._allowance = OpenCalls(), Allowance()
+        self._shares = shares
 
     def publish(self, records: Iterator[bytes], context: _Context) -> Iterator[api.Acknowledgement]:
         caller, has_ended = caller_of(context), threading.Event()
@@ -62,8 +68,9 @@ class Intake:
                 self._roster.note_block(upload.sensor)
                 cost_s = max(len(record) / self._max_bytes_per_s, 1 / limits.MAX_RECORDS_PER_S)
                 has_ended.wait(self._allowance.spend(upload.sensor, cost_s))
-                if not self._publishers[upload.topic].publish(upload.record, context.is_active):
-                    return
+                with self._shares.admit(upload.sensor, len(record), context.is_active):
+                    if not self._publishers[upload.topic].publish(upload.record, context.is_active):
+                        return
                 count_results(upload.results)
                 _BLOCKS.inc()
                 _BYTES.inc(len(record))
@@ -76,7 +83,10 @@ class SensorsApi(SensorsServicer):
         roster: Roster,
         live_ids: Callable[[], dict[str, str]],
         bundle_of: Callable[[str], Bundle],
+        ids_for: Callable[[str], dict[str, str]],
     ) -> None:
+        """`ids_for` gives those of the live ids that a sensor of some version can run."""
+        self._ids_for = ids_for
         self._roster, self._live_ids, self._bundle_of = roster, live_ids, bundle_of
         self._allowance = Allowance()
 
@@ -86,8 +96,8 @@ class SensorsApi(SensorsServicer):
             caller_of(context).check_speaks_for(request.name)
             if self._allowance.spend(request.name, 1 / limits.MAX_REPORTS_PER_S, may_owe=False):
                 raise LimitError(f"a sensor may report {limits.MAX_REPORTS_PER_S} times a second")
-            self._roster.note_report(request)
-        return pb.LiveModels(ids=self._live_ids())
+            self._roster.note_report(request, context.peer())
+        return pb.LiveModels(ids=self._ids_for(request.version))
 
     def FetchModel(self, request: pb.ModelId, context: _Context) -> Iterator[pb.ModelChunk]:
         if request.id not in self._live_ids().values():

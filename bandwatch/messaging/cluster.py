@@ -3,7 +3,7 @@
 import math
 import ssl
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,40 +12,44 @@ from typing import Any, TypeVar
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import MemberToRemove, OffsetSpec
 from kafka.errors import (
+    InvalidConfigurationError,
     KafkaConnectionError,
     KafkaError,
     NodeNotReadyError,
+    PolicyViolationError,
     TopicAlreadyExistsError,
 )
 
 from bandwatch.errors import BandwatchError
+from bandwatch.messaging.offsets import Span, read_spans
+from bandwatch.messaging.topic_settings import MANAGED_SEGMENT_BYTES, new_topic
 from bandwatch.messaging.topics import (
-    MAX_BATCH_BYTES,
+    IQ,
     MIB,
     SEGMENT_BYTES,
-    SENSORS,
     TABLES,
     TOPICS,
     Topic,
+    least_budget_bytes,
 )
+
+__all__ = ["REQUEST_TIMEOUT_S", "BrokerError", "Cluster", "Security", "Span"]
 
 T = TypeVar("T")
 
 REQUEST_TIMEOUT_S = 10
 _SETTLING_S = 30
 _USUAL_REPLICATION = 3
-_CONFIGS = {
-    "retention.ms": -1,
-    "segment.bytes": SEGMENT_BYTES,
-    "segment.index.bytes": 2**16,
-    "max.message.bytes": MAX_BATCH_BYTES,
-    "file.delete.delay.ms": 0,
-    "unclean.leader.election.enable": "false",
-}
+_REFUSED_SETTINGS = PolicyViolationError, InvalidConfigurationError
+RESERVED_DISK_BYTES = 128 * MIB  # for the pipeline to drain in: a broker ends when its disk is full
 
 
 class BrokerError(BandwatchError):
     """Kafka cannot be reached, or refused."""
+
+
+class RefusedError(BrokerError):
+    """Kafka will go on refusing until somebody changes its rules."""
 
 
 @dataclass(frozen=True)
@@ -68,15 +72,6 @@ class Security:
         }
 
 
-@dataclass(frozen=True)
-class Span:
-    """A partition's offsets: its oldest record, its reader's next, and one past its newest."""
-
-    first: int
-    next: int
-    end: int
-
-
 class Cluster:
     """Safe to share between threads."""
 
@@ -96,6 +91,7 @@ class Cluster:
             **self.security.client_options(),
         }
         self._budget_bytes = budget_bytes
+        self.free_bytes = math.inf  # of the brokers' fullest disk, when `disk_bytes` last looked
         self._settling_s = max(patience_s, _SETTLING_S)
         self._client = _patiently(self._connect, patience_s)
 
@@ -123,7 +119,8 @@ class Cluster:
             self._client._manager.cluster._coordinators.clear()
             self._client._controller_id = None
             if isinstance(error, KafkaConnectionError | NodeNotReadyError):
-                raise BrokerError(f"cannot reach Kafka at {self.servers}") from error
+                hint = ", whose disk was nearly full" * (self.free_bytes < RESERVED_DISK_BYTES)
+                raise BrokerError(f"cannot reach Kafka at {self.servers}{hint}") from error
             raise BrokerError(f"Kafka at {self.servers}: {error}") from error
 
     def ping(self) -> None:
@@ -136,32 +133,38 @@ class Cluster:
     def prepare(self, partitions: int, replication: int | None = None) -> None:
         """Create missing topics, and wait until they work. By default, on up to three brokers."""
         _patiently(lambda: self._create_topics(partitions, replication), self._settling_s)
-        for topic in TOPICS:  # the first question about a group makes Kafka set up its coordinator
-            _patiently(partial(self.spans, topic), self._settling_s)
+        # The first question about a group makes Kafka set up its coordinator.
+        _patiently(partial(self.spans_of, TOPICS), self._settling_s)
+        _patiently(partial(self.disk_bytes, IQ), self._settling_s)  # no budget holds without it
 
     def _create_topics(self, partitions: int, replication: int | None) -> None:
-        wanted: dict[str, tuple[int, dict[str, object]]] = {
-            name: (1, {"cleanup.policy": "compact"}) for name in TABLES
-        }
-        # Rewritten every second, and read whole at each start: only closed segments are compacted.
-        wanted[SENSORS][1]["segment.bytes"] = MIB
-        for topic in TOPICS:
-            kept_bytes = self.budget_bytes(topic) - SEGMENT_BYTES  # retention keeps one more
-            wanted[topic.name] = (
-                partitions if topic.reader else 1,
-                {"cleanup.policy": "delete", "retention.bytes": -1 if topic.reader else kept_bytes},
-            )
+        names = [*TABLES, *(topic.name for topic in TOPICS)]
         with self._admin() as admin:
-            for name in sorted(wanted.keys() - set(admin.list_topics())):
+            for name in sorted(set(names) - set(admin.list_topics())):
                 replication = replication or self._usual_replication(admin)
-                count, own_configs = wanted[name]
-                # With three copies, two have each acknowledged record, and one broker may be away.
-                configs = _CONFIGS | own_configs | {"min.insync.replicas": 1 + (replication > 2)}
-                layout = {"num_partitions": count, "replication_factor": replication}
-                texts = {key: str(value) for key, value in configs.items()}
                 with suppress(TopicAlreadyExistsError):  # another service was quicker
-                    admin.create_topics({name: layout | {"configs": texts}})
-            admin.wait_for_topics(list(wanted))
+                    self._create_topic(admin, name, partitions, replication)
+            admin.wait_for_topics(names)
+
+    def _create_topic(
+        self, admin: KafkaAdminClient, name: str, partitions: int, replication: int
+    ) -> None:
+        settings = partial(new_topic, name, self._budget_bytes, partitions, replication)
+        with suppress(*_REFUSED_SETTINGS):
+            admin.create_topics({name: settings(is_managed=False)})
+            return
+        if self._budget_bytes < (least := least_budget_bytes(partitions, MANAGED_SEGMENT_BYTES)):
+            raise RefusedError(
+                f"Kafka at {self.servers} refuses the usual topic settings. With its larger "
+                f"segments, BANDWATCH_KAFKA_BUDGET must be at least {-(-least // MIB)}MiB"
+            )
+        try:
+            admin.create_topics({name: settings(is_managed=True)})
+        except _REFUSED_SETTINGS as error:
+            raise RefusedError(
+                f"Kafka at {self.servers} refuses to create {name}; create it yourself, "
+                f"as near as you can to {settings(is_managed=True)}. {error}"
+            ) from None
 
     def _usual_replication(self, admin: KafkaAdminClient) -> int:
         """Brokers that are named but not up yet count too: they are waited for."""
@@ -178,20 +181,12 @@ class Cluster:
             return str(admin.describe_topics([topic.name])[0]["topic_id"])
 
     def spans(self, topic: Topic) -> dict[int, Span]:
+        return {key.partition: span for key, span in self.spans_of([topic]).items()}
+
+    def spans_of(self, topics: Sequence[Topic]) -> dict[Any, Span]:
+        """By (topic, partition)."""
         with self._admin() as admin:
-            described = admin.describe_topics([topic.name])[0]["partitions"]
-            keys = [TopicPartition(topic.name, row["partition_index"]) for row in described]
-            done = admin.list_group_offsets(topic.reader)[topic.reader] if topic.reader else {}
-            first = admin.list_partition_offsets(dict.fromkeys(keys, OffsetSpec.EARLIEST))
-            end = admin.list_partition_offsets(dict.fromkeys(keys, OffsetSpec.LATEST))
-        return {
-            key.partition: Span(
-                first[key].offset,
-                max(first[key].offset, done[key].offset if key in done else 0),
-                end[key].offset,
-            )
-            for key in keys
-        }
+            return read_spans(admin, topics)
 
     def ends(self, partitions: Iterable[tuple[str, int]]) -> dict[Any, int]:
         """One past the newest record of each (topic, partition)."""
@@ -212,14 +207,31 @@ class Cluster:
                 led.setdefault(row["leader_id"], []).append(row["partition_index"])
             if not led or min(led) < 0:
                 raise BrokerError(f"Kafka at {self.servers}: {topic.name} has no leader")
-            return sum(
-                row["partition_size"]
+            log_dirs = [
+                log_dir
                 for leader, partitions in led.items()
-                for broker in admin.describe_log_dirs({topic.name: partitions}, [leader])
-                for log_dir in broker["log_dirs"]
-                for held in log_dir["topics"]
-                for row in held["partitions"]
+                for log_dir in self._log_dirs(admin, leader, {topic.name: partitions})
+            ]
+        free = [one["usable_bytes"] for one in log_dirs if one.get("usable_bytes", -1) >= 0]
+        self.free_bytes = min(free, default=math.inf)
+        sizes = [
+            row["partition_size"]
+            for log_dir in log_dirs
+            for held in log_dir["topics"]
+            for row in held["partitions"]
+        ]
+        if len(sizes) < sum(map(len, led.values())):
+            raise BrokerError(f"Kafka at {self.servers} does not tell the size of {topic.name}")
+        return sum(sizes)
+
+    def _log_dirs(self, admin: KafkaAdminClient, broker: int, partitions: object) -> Any:
+        (answer,) = admin.describe_log_dirs(partitions, [broker])
+        if not answer["log_dirs"]:  # kafka-python drops the error that comes with that
+            raise RefusedError(
+                f"Kafka at {self.servers} does not tell the topics' sizes, which the disk budget "
+                "needs; give the account the right to describe the cluster"
             )
+        return answer["log_dirs"]
 
     def trim(self, topic: Topic) -> None:
         """Delete the oldest records past what the topic keeps, and none that is uncommitted."""
@@ -244,7 +256,7 @@ def _patiently(attempt: Callable[[], T], patience_s: float) -> T:
     while True:
         try:
             return attempt()
-        except BrokerError:
-            if time.monotonic() > deadline_s:
+        except BrokerError as error:
+            if isinstance(error, RefusedError) or time.monotonic() > deadline_s:
                 raise
             time.sleep(0.1)

@@ -8,7 +8,9 @@ from kafka.errors import KafkaError
 from bandwatch.messaging.budget import Budget
 from bandwatch.messaging.cluster import REQUEST_TIMEOUT_S, BrokerError, Cluster
 from bandwatch.messaging.stalls import waiting_for
-from bandwatch.messaging.topics import MAX_BATCH_BYTES, Topic
+from bandwatch.messaging.topics import MAX_BATCH_BYTES, MIB, Topic
+
+_BATCH_BYTES = 4 * MIB
 
 
 def new_producer(cluster: Cluster, **options: object) -> KafkaProducer:
@@ -26,10 +28,14 @@ def new_producer(cluster: Cluster, **options: object) -> KafkaProducer:
 
 
 class Publisher:
-    def __init__(self, cluster: Cluster, topic: Topic) -> None:
+    def __init__(self, cluster: Cluster, topic: Topic, spares_disk: bool = False) -> None:
         self._topic = topic
-        self._budget = Budget(cluster, topic)
-        self._producer = new_producer(cluster)
+        self._budget = Budget(cluster, topic, spares_disk)
+        # A broker flushes once for each batch. With one request at a time, the records that come
+        # during a flush gather into the next batch.
+        self._producer = new_producer(
+            cluster, max_in_flight_requests_per_connection=1, batch_size=_BATCH_BYTES
+        )
 
     def publish(self, record: bytes, is_wanted: Callable[[], bool] = lambda: True) -> bool:
         """Return True once Kafka has the record, or False if it was given up while waiting."""

@@ -7,13 +7,15 @@ For each record, in this order:
 3. Put each output in the `outbox`, within the byte budget.
 4. Only when Kafka has acknowledged them, count the record as finished.
 
-Finished offsets are committed twice a second, and the topic is trimmed below what is committed.
+Finished offsets are committed four times a second, and the topic is trimmed below them.
+Where the log may have lost what was committed (see `offsets`), the stream goes back and reads on.
 A broker that is away is waited for. Any other failure ends the run with nothing further committed.
 faust's own acknowledgements are off: they commit records whose agent raised, and records that it
 dropped during a rebalance.
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -28,6 +30,7 @@ from faust.exceptions import ProducerSendError
 from bandwatch.messaging import outbox, progress
 from bandwatch.messaging.budget import Budget
 from bandwatch.messaging.cluster import REQUEST_TIMEOUT_S, BrokerError, Cluster, Security
+from bandwatch.messaging.offsets import Span, epoch_note
 from bandwatch.messaging.patience import RETRY_PAUSE_S, patiently
 from bandwatch.messaging.stalls import waiting_for
 from bandwatch.messaging.topics import MAX_BATCH_BYTES, MIB, REJECTED, Topic
@@ -35,12 +38,20 @@ from bandwatch.messaging.triage import Outcome, Stage, Triage
 
 __all__ = ["Stage", "StreamRunner"]
 
-_COMMIT_INTERVAL_S = 0.5
-_TRIM_INTERVAL_S = 2
+_log = logging.getLogger(__name__)
+_COMMIT_INTERVAL_S = 0.25  # ingest paces replays by these commits
+_TRIM_INTERVAL_S = _LOOK_INTERVAL_S = 2
 _PREFETCH_BACKOFF_S = 10
 _IDLE_AFTER_S = 2
 _STARVED_AFTER_S = 6
 _REBALANCE_TIMEOUT_S = 8  # how long the whole group waits for a worker that does not rejoin
+
+
+class _NoOffsets(dict[Any, None]):
+    """faust drops a record whose offset it has passed, though the log may have another there."""
+
+    def __getitem__(self, _partition: Any) -> None:
+        return None
 
 
 class StreamRunner:
@@ -54,7 +65,10 @@ class StreamRunner:
         budgets = {topic: Budget(cluster, topic) for topic in (sink, REJECTED)}
         self._outbox = outbox.Outbox(self._send, budgets)
         self._next_offsets: dict[Any, int] = {}  # by topic and partition
-        self._uncommitted: dict[Any, int] = {}
+        # Taken before anything is fetched: an epoch that is too old is safe, and a newer is not.
+        self._epochs = {tp: span.epoch for tp, span in cluster.spans_of(sources).items()}
+        self._rewound: set[Any] = set()  # until the record that was sought arrives
+        self._uncommitted: dict[Any, tuple[int, str]] = {}  # an offset, and the note of its epoch
         self._has_uncommitted = asyncio.Event()
         self._untrimmed = set(self._sources)  # the last run may have died between commit and trim
         self._working = asyncio.Lock()
@@ -69,7 +83,7 @@ class StreamRunner:
         self._triage: Triage[Any] = Triage(self._stage, report_warning)
         self._app = self._build_app()
         chores = self._send_leftovers(), self._keep_committing(), self._keep_trimming()
-        tasks = [self._work(on_ready), *chores, self._watch_for_starving()]
+        tasks = [self._work(on_ready), *chores, self._keep_in_step(), self._watch_for_starving()]
         self._tasks = [self._loop.create_task(self._guarded(task)) for task in tasks]
         error = self._loop.run_until_complete(self._failure)
         if isinstance(error, KafkaError | ProducerSendError | TimeoutError):
@@ -122,6 +136,7 @@ class StreamRunner:
         )
         # faust would pause the partition and then sleep for a second. A full buffer blocks anyway.
         app.consumer.on_buffer_full = lambda _partition: None
+        app.consumer._read_offset = _NoOffsets()
         app._create_directories = lambda: None  # for tables, of which we have none
 
         async def relay(stream: Any) -> None:
@@ -159,7 +174,8 @@ class StreamRunner:
                 self._worked_at_s = time.monotonic()
 
     async def _relay(self, message: Any) -> None:
-        await self._check_none_skipped(message.tp, message.offset)  # 1
+        if not await self._is_next(message.tp, message.offset):  # 1
+            return
         self._next_offsets[message.tp] = message.offset + 1
         with waiting_for("the work on one record to end"):
             outcomes = self._triage.take(message, message.value or b"")  # 2
@@ -171,9 +187,12 @@ class StreamRunner:
             await self._outbox.flush()
 
     def _note_finished(self, tp: Any, offset: int, arrived_unix_s: float) -> None:
-        self._uncommitted[tp] = offset + 1
-        self._has_uncommitted.set()
+        self._note_position(tp, offset + 1)
         progress.count_finished(self._sources[tp.topic], arrived_unix_s)
+
+    def _note_position(self, tp: Any, offset: int) -> None:
+        self._uncommitted[tp] = offset, epoch_note(self._epochs.get(tp, 0))
+        self._has_uncommitted.set()
 
     async def _send_leftovers(self) -> None:
         while await self._outbox.has_mail.wait():
@@ -182,14 +201,44 @@ class StreamRunner:
                 if self._outbox.due_in_s <= 0:
                     await self._outbox.flush()
 
-    async def _check_none_skipped(self, tp: Any, offset: int) -> None:
-        if offset > self._next_offsets.get(tp, -1):
-            # A jump is sound only if another worker or an earlier run committed what it passes.
-            committed = await patiently(partial(asyncio.to_thread, self._committed, tp))
-            if offset > committed:
-                raise BrokerError(
-                    f"{tp.topic}/{tp.partition} jumped to offset {offset} from {committed}"
-                )
+    async def _is_next(self, tp: Any, offset: int) -> bool:
+        """False for a record that will come again in its turn."""
+        if offset <= self._next_offsets.get(tp, -1):
+            self._rewound.discard(tp)
+            return True
+        if tp in self._rewound:  # it was fetched before the seek
+            return False
+        # A jump is sound only if another worker or an earlier run committed what it passes.
+        span = (await self._spans())[tp]
+        if offset <= span.next:
+            return True
+        if not span.is_stale:
+            raise BrokerError(
+                f"{tp.topic}/{tp.partition} jumped to offset {offset} from {span.next}"
+            )
+        await self._rewind(tp, span)
+        return False
+
+    async def _rewind(self, tp: Any, span: Span) -> None:
+        """Read again from the last offset that still means what it did. Needs `_working`."""
+
+        async def seek(consumer: Any) -> None:
+            with suppress(IllegalStateError):  # it is another worker's by now
+                consumer.seek(TopicPartition(*tp), span.next)
+
+        await self._outbox.flush()
+        self._triage.forget(lambda message: message.tp == tp)
+        self._next_offsets[tp], self._epochs[tp] = span.next, span.epoch
+        self._rewound.add(tp)
+        await self._with_aiokafka(seek)
+        if span.is_stale:
+            _log.info("%s/%d: going back to offset %d", *tp, span.next)
+            self._note_position(tp, span.next)
+            await self._commit()
+
+    async def _spans(self) -> dict[Any, Span]:
+        sources = list(self._sources.values())
+        return await patiently(partial(asyncio.to_thread, self._cluster.spans_of, sources))
 
     def _committed(self, tp: Any) -> int:
         return self._cluster.spans(self._sources[tp.topic])[tp.partition].next
@@ -204,6 +253,8 @@ class StreamRunner:
             await self._outbox.add(topic, output, message.timestamp)
 
     async def _send(self, topic_name: str, record: bytes, unix_s: float) -> None:
+        # Kafka refuses a time far ahead, as a record's is once the clock has been set back.
+        unix_s = min(unix_s, time.time())
         await self._app.producer.send_and_wait(topic_name, None, record, None, unix_s, None)
 
     async def _keep_committing(self) -> None:
@@ -220,6 +271,15 @@ class StreamRunner:
                 await patiently(partial(asyncio.to_thread, self._cluster.trim, source))
             await asyncio.sleep(_TRIM_INTERVAL_S)
 
+    async def _keep_in_step(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_INTERVAL_S)
+            for tp, span in (await self._spans()).items():
+                is_astray = span.is_stale or tp in self._rewound
+                if is_astray and self._has_joined and tp in self._app.consumer.assignment():
+                    async with self._working:
+                        await self._rewind(tp, span)
+
     async def _commit(self) -> None:
         """In a rebalance, the offsets are kept for later."""
         # Sent now, a commit would queue behind our request to join and be refused as stale. That
@@ -230,16 +290,18 @@ class StreamRunner:
         offsets = {TopicPartition(*tp): offset for tp, offset in finished.items() if tp in held}
         if offsets:
             # Past faust, whose commit knows only its own acknowledgements, and crashes easily.
-            thread = self._app.consumer._thread
-            commit = thread._consumer.commit(offsets)
             try:
-                await asyncio.wrap_future(
-                    asyncio.run_coroutine_threadsafe(commit, thread.thread_loop)
-                )
+                await self._with_aiokafka(lambda consumer: consumer.commit(offsets))
             except (CommitFailedError, IllegalStateError):
                 return
         self._uncommitted = dict(self._uncommitted.items() - finished.items())
         self._untrimmed |= {tp.topic for tp in offsets}
+
+    async def _with_aiokafka(self, call: Callable[[Any], Coroutine[Any, Any, None]]) -> None:
+        """Use faust's consumer on the thread that it belongs to."""
+        thread = self._app.consumer._thread
+        running = asyncio.run_coroutine_threadsafe(call(thread._consumer), thread.thread_loop)
+        await asyncio.wrap_future(running)
 
     async def _watch_for_starving(self) -> None:
         """faust can stop fetching, silently, after a broker outage. A fresh process does not."""

@@ -31,9 +31,9 @@ LABELLED, MODELS, SENSORS, TOKENS = "labelled", "models", "sensors", "tokens"
 TABLES = (LABELLED, MODELS, SENSORS, TOKENS)
 
 
-def least_budget_bytes(partitions: int) -> int:
+def least_budget_bytes(partitions: int, segment_bytes: int = SEGMENT_BYTES) -> int:
     """Below this, segments that cannot be freed could fill a topic's share for good."""
-    stuck = partitions * SEGMENT_BYTES + MAX_BATCH_BYTES
+    stuck = partitions * segment_bytes + MAX_BATCH_BYTES
     return round(
         max(
             stuck / (topic.budget_share * (1 - topic.kept_share))

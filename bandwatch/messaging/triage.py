@@ -49,6 +49,12 @@ class Triage(Generic[Place]):
             raise BandwatchError(f"the stage failed on {len(self._held)} records in a row")
         return []
 
+    def forget(self, is_void: Callable[[Place], bool]) -> None:
+        """Let go of the held records whose places will be read again."""
+        self._held = [(place, record) for place, record in self._held if not is_void(place)]
+        if not self._held:
+            self._report_warning("")
+
     def _try(self, record: bytes) -> Outcome:
         try:
             outputs = self._stage(record)

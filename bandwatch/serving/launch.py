@@ -62,8 +62,10 @@ def run_or_exit(work: Callable[[], object]) -> NoReturn:
     except BaseException:
         last_words = traceback.format_exc()
     with _ending:
-        print(last_words, end="", file=sys.stderr, flush=True)
-        os._exit(1)
+        try:
+            print(last_words, end="", file=sys.stderr, flush=True)
+        finally:  # the log's disk may be full
+            os._exit(1)
 
 
 def _begin_to_stop(*_: object) -> None:

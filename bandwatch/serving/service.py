@@ -90,7 +90,7 @@ class Service(Shell, api_grpc.MonitorServicer):
         tokens = Tokens(Table(self.cluster, TOKENS), secrets.first_grants())
         self._gate = Gate(tokens)
         caught_up = threading.Event()
-        _keep_running(lambda: tokens.follow(caught_up.set))
+        keep_running(lambda: tokens.follow(caught_up.set))
         caught_up.wait()
         return GuardedAccess(tokens, secrets)
 
@@ -131,8 +131,8 @@ class Service(Shell, api_grpc.MonitorServicer):
         self._publish_health()
         self.server.start()
         self._is_serving = True
-        _keep_running(self._probe_kafka)
-        _keep_running(self._follow_health)
+        keep_running(self._probe_kafka)
+        keep_running(self._follow_health)
 
     def ready(self) -> None:
         super().ready()
@@ -237,7 +237,7 @@ def _full_name(api_name: str) -> str:
     return api_name if "." in api_name else f"bandwatch.v1.{api_name}"
 
 
-def _keep_running(work: Callable[[], object]) -> None:
+def keep_running(work: Callable[[], object]) -> None:
     threading.Thread(target=run_or_exit, args=[work], daemon=True).start()
 
 

@@ -16,6 +16,7 @@ from bandwatch.access.secrets import Secrets
 from bandwatch.client.config import join_address
 from bandwatch.errors import BandwatchError
 from bandwatch.messaging import stalls
+from bandwatch.serving.free_space import full_disk
 from bandwatch.serving.launch import on_stop
 from bandwatch.serving.ports import METRICS_PORT_OFFSET, USUAL_PORTS
 from bandwatch.serving.settings import Settings, SettingsError
@@ -33,6 +34,7 @@ class Shell:
         self._secrets = _checked_secrets(settings)
         self.port = settings.port or USUAL_PORTS[name]
         _check_free(settings.host, self.port)  # now, and not after a long wait for Kafka
+        self._data_dir = settings.data_dir
         self._phase = "starting"
         self._problems: dict[str, str] = {}
         self._warnings: dict[str, str] = {}
@@ -65,11 +67,15 @@ class Shell:
 
     @property
     def problem(self) -> str:
-        return self._phase or "; ".join(self._problems.copy().values()) or stalls.current()
+        problem = self._phase or "; ".join(self._problems.copy().values()) or stalls.current()
+        # A full disk shows first as something else, such as a broker that has ended.
+        return f"{full}; {problem}" if problem and (full := full_disk(self._data_dir)) else problem
 
     @property
     def warnings(self) -> list[str]:
         warnings = list(self._warnings.copy().values())
+        if full := full_disk(self._data_dir):
+            warnings.append(full)
         expiry = self._secrets.expiry() if self._secrets else None
         if expiry and expiry.timestamp() - time.time() < _EXPIRY_WARNING_S:
             warnings.append(f"the certificate ends on {expiry:%F}; `bandwatch secrets` renews it")

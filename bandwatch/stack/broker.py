@@ -1,11 +1,13 @@
 """One Apache Kafka node in KRaft mode, sized for a small machine."""
 
 import base64
+import secrets
 import subprocess
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
+from bandwatch.client.config import write_privately
 from bandwatch.errors import BandwatchError
 from bandwatch.messaging.topics import MIB
 from bandwatch.stack import tools
@@ -33,6 +35,8 @@ _PROPERTIES = {
     # After a crash it must wait for its own earlier session to lapse.
     "broker.heartbeat.interval.ms": 1000,
     "broker.session.timeout.ms": 6000,
+    # Nothing else has a copy, so each batch is on disk before it is acknowledged.
+    "log.flush.interval.messages": 1,
     # Free trimmed segments at once, rather than every five minutes.
     "log.retention.check.interval.ms": 500,
     "log.initial.task.delay.ms": 500,
@@ -51,6 +55,40 @@ _PROPERTIES = {
     "num.network.threads": 2,
     "num.io.threads": 2,
 }
+USERNAME, MECHANISM = "bandwatch", "PLAIN"
+
+
+def broker_password(folder: Path) -> str:
+    """It is made once, and kept for the user's own programs too."""
+    _make_private(folder)
+    if not (path := folder / "password").exists():
+        with write_privately(path) as file:
+            file.write(f"{secrets.token_hex()}\n".encode())
+    if not (password := path.read_text(errors="replace").strip()).isalnum():
+        raise BandwatchError(f"{path} must hold letters and digits; delete it to get a new one")
+    return password
+
+
+def asking_for(password: str) -> dict[str, object]:
+    """Overrides that close both ports: the controller's gives as much power as the broker's."""
+    login = (
+        "org.apache.kafka.common.security.plain.PlainLoginModule required "
+        f'username="{USERNAME}" password="{password}" user_{USERNAME}="{password}";'
+    )
+    return {
+        "listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT",
+        "inter.broker.listener.name": "PLAINTEXT",
+        "sasl.enabled.mechanisms": MECHANISM,
+        "sasl.mechanism.inter.broker.protocol": MECHANISM,
+        "sasl.mechanism.controller.protocol": MECHANISM,
+        "listener.name.plaintext.plain.sasl.jaas.config": login,
+        "listener.name.controller.plain.sasl.jaas.config": login,
+    }
+
+
+def _make_private(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)  # the data folder may be one that others can enter
 
 
 def prepare_broker(
@@ -65,7 +103,7 @@ def prepare_broker(
     The nodes of one cluster share `cluster`, and differ in their `overrides` of Kafka's properties.
     """
     java = [str(tools.java()), *_JAVA_OPTIONS, "-cp", f"{tools.kafka_jars()}/*"]
-    folder.mkdir(parents=True, exist_ok=True)
+    _make_private(folder)
     properties = _PROPERTIES | {
         "log.dirs": "data",  # relative: a comma in the path could not be escaped
         "listeners": f"PLAINTEXT://{HOST}:{port},CONTROLLER://{HOST}:{controller_port}",
@@ -74,7 +112,8 @@ def prepare_broker(
         **(overrides or {}),
     }
     config = folder / "server.properties"
-    config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+    with write_privately(config) as file:
+        file.write("".join(f"{key}={value}\n" for key, value in properties.items()).encode())
     if not (folder / "data" / "meta.properties").exists():
         cluster_id = base64.urlsafe_b64encode((cluster or uuid.uuid4()).bytes).rstrip(b"=").decode()
         command = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}"]

@@ -3,6 +3,7 @@
 import fcntl
 import ipaddress
 import json
+import os
 import signal
 import socket
 import sys
@@ -25,11 +26,13 @@ from bandwatch.client.config import (
     write_privately,
 )
 from bandwatch.client.probes import http_problem
+from bandwatch.disk import sync
 from bandwatch.errors import BandwatchError
+from bandwatch.messaging.cluster import Cluster, Security
 from bandwatch.models.store import choose_bundles
 from bandwatch.serving.ports import METRICS_PORT_OFFSET, USUAL_PORTS
 from bandwatch.serving.settings import Settings
-from bandwatch.stack.broker import prepare_broker
+from bandwatch.stack import broker
 from bandwatch.stack.monitoring import prepare_prometheus
 from bandwatch.stack.ports import HOST, claim_port
 from bandwatch.stack.supervisor import Child
@@ -92,6 +95,7 @@ class LocalStack:
             for name in SERVICES:
                 self._claim_ports(name)
             self.config = self._client_config()
+            self._kafka_login = self._login_to_kafka()
             self._held = self._held.pop_all()
         self._has_ended = threading.Event()
         threading.Thread(target=self._bound_logs, daemon=True).start()
@@ -120,6 +124,17 @@ class LocalStack:
         token = load_config(secrets.operator_config).token
         return Config(addresses, token=token, ca=secrets.ca_pem.read_text())
 
+    def _login_to_kafka(self) -> Security:
+        """Whoever can write to Kafka can add a token, so with tokens it has a password."""
+        if not self._secrets:
+            return Security()
+        password = broker.broker_password(self.data_dir / "kafka")
+        return Security(None, broker.MECHANISM, broker.USERNAME, password)
+
+    def connect_to_kafka(self) -> Cluster:
+        address, budget = self.config.address("kafka"), self._settings.kafka_budget
+        return Cluster(address, budget, _START_TIMEOUT_S, self._kafka_login)
+
     def __exit__(self, *_: object) -> None:
         with self._held:
             self._has_ended.set()
@@ -139,6 +154,7 @@ class LocalStack:
         marker.seek(0)
         if not (version := marker.read().strip()):
             print(FORMAT_VERSION, file=marker, flush=True)
+            os.fsync(marker.fileno())
         elif version != str(FORMAT_VERSION):
             raise StackError(
                 f"{self.data_dir} is of version {version}; this reads {FORMAT_VERSION}"
@@ -158,6 +174,7 @@ class LocalStack:
         A name such as `classify-2` is a further worker of that service.
         """
         plans = {name: self._plan(name) for name in names}  # all fetching comes first
+        sync(self.data_dir)
         for name, (command, folder, environment) in plans.items():
             log = self.data_dir / "logs" / f"{name}.log"
             self.children[name] = Child(name, command, folder, log, environment, self._notify)
@@ -171,7 +188,12 @@ class LocalStack:
         """The command, working folder and extra environment of one child."""
         folder = self.data_dir / name
         if name == "kafka":
-            return prepare_broker(folder, self.ports[name], self.ports["controller"]), folder, {}
+            password, ports = (
+                self._kafka_login.password,
+                (self.ports[name], self.ports["controller"]),
+            )
+            overrides = broker.asking_for(password) if password else {}
+            return broker.prepare_broker(folder, *ports, overrides), folder, {}
         if name == "prometheus":
             targets = {service: self.metrics_ports[service] for service in SERVICES}
             return prepare_prometheus(folder, self.ports[name], targets), folder, {}
@@ -186,6 +208,9 @@ class LocalStack:
             **dict.fromkeys(_SETTINGS_OF_ANOTHER_KAFKA),
             **{f"{peer}_address": self.config.addresses.get(peer) for peer in GRPC_SERVICES},
             "kafka": self.config.address("kafka"),
+            "kafka_sasl_mechanism": self._kafka_login.mechanism,
+            "kafka_username": self._kafka_login.username,
+            "kafka_password": self._kafka_login.password,
             "kafka_wait_s": _START_TIMEOUT_S,
             "port": self.ports[name],
             "metrics_host": HOST,

@@ -12,6 +12,7 @@ from bandwatch.messaging.codec import decode_block, results_message
 from bandwatch.messaging.features_codec import check_fit, decode_features
 from bandwatch.messaging.splitting import results_records
 from bandwatch.messaging.topics import FEATURES, RESULTS
+from bandwatch.results import Tally
 from bandwatch.serving.counts import count_results
 from bandwatch.serving.live_models import LiveModels
 from bandwatch.serving.service import Service, errors_as_status
@@ -37,8 +38,8 @@ def main(settings: Settings) -> NoReturn:
 
     def classify_block(record: bytes, context: grpc.ServicerContext) -> pb.Results:
         with errors_as_status(context), one_request_at_a_time:
-            block = decode_block(record)
-            return results_message(analyse(block, live[input_kind(block)]))
+            block, tally = decode_block(record), Tally()
+            return results_message(analyse(block, live[input_kind(block)], tally=tally), tally)
 
     handler: grpc.RpcMethodHandler[bytes, pb.Results] = grpc.unary_unary_rpc_method_handler(
         classify_block, None, pb.Results.SerializeToString

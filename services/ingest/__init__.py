@@ -1,19 +1,22 @@
 """Ingest: validates what sensors send, puts it in Kafka, and keeps the list of sensors."""
 
+from functools import partial
 from typing import NoReturn
 
 import grpc
 from prometheus_client import REGISTRY
 
 from bandwatch.fleet.api import Intake, SensorsApi
+from bandwatch.fleet.fairness import FairShare
 from bandwatch.fleet.metrics import SensorMetrics
 from bandwatch.fleet.roster import Roster
 from bandwatch.messaging.mirror import Mirror
 from bandwatch.messaging.publisher import Publisher
 from bandwatch.messaging.table import Table
 from bandwatch.messaging.topics import IQ, PSD, RESULTS, SENSORS, TOPICS
+from bandwatch.messaging.transit import TRANSIT_TOPICS
 from bandwatch.serving.live_models import LiveModels
-from bandwatch.serving.service import Service
+from bandwatch.serving.service import Service, keep_running
 from bandwatch.serving.settings import Settings
 from bandwatch.v1 import services_pb2 as api
 from bandwatch.v1.sensors_pb2_grpc import add_SensorsServicer_to_server
@@ -26,9 +29,14 @@ def main(settings: Settings) -> NoReturn:
     Mirror(cluster, SENSORS, roster.take)
     REGISTRY.register(SensorMetrics(roster))
     live = LiveModels(cluster, settings, service.report_warning)
-    add_SensorsServicer_to_server(SensorsApi(roster, live.ids, live.store.bundle), service.server)
-    publishers = {topic: Publisher(cluster, topic) for topic in (IQ, PSD, RESULTS)}
-    publish = Intake(roster, publishers, settings.sensor_max_bytes_per_s).publish
+    sensors = SensorsApi(roster, live.ids, live.store.bundle, live.ids_for)
+    add_SensorsServicer_to_server(sensors, service.server)
+    publishers = {
+        topic: Publisher(cluster, topic, spares_disk=True) for topic in (IQ, PSD, RESULTS)
+    }
+    shares = FairShare(partial(cluster.spans_of, TRANSIT_TOPICS), roster.live_names)
+    keep_running(shares.watch)
+    publish = Intake(roster, publishers, settings.sensor_max_bytes_per_s, shares).publish
 
     def describe() -> api.Status:
         return api.Status(
@@ -40,7 +48,8 @@ def main(settings: Settings) -> NoReturn:
                     budget_bytes=cluster.budget_bytes(topic),
                 )
                 for topic in TOPICS
-            ]
+            ],
+            warnings=[f"{name}: {clash}" for name, clash in roster.clashes().items()],
         )
 
     # With no deserializer, the bytes that came in are the bytes that go to Kafka.

@@ -25,6 +25,7 @@ from bandwatch.messaging.topics import (
 from bandwatch.models.bundle import new_bundle, write_bundle
 from bandwatch.sensor.uplink import Uplink
 from bandwatch.v1 import records_pb2 as pb
+from benchmarks.fault_rig import check_results
 from benchmarks.faults import FaultRun
 from tests.pipeline.helpers import (
     RATE_HZ,
@@ -44,7 +45,7 @@ def test_a_short_fault_run(stack, cluster, model):
     with ExitStack() as held:
         run = FaultRun(stack, cluster, held, sensor_count=2, is_short=True)
         outcomes = run.run(None, seed=0)
-        assert run.check_results(model) > len(outcomes)
+        assert check_results(stack, run.sensors, model) > len(outcomes)
     assert sum(outcome["noticed_s"] is not None for outcome in outcomes) == 2
     # The flood that filled the budget has been trimmed away.
     wait_until(lambda: cluster.disk_bytes(IQ) <= len(cluster.spans(IQ)) * SEGMENT_BYTES)

@@ -3,6 +3,7 @@
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import grpc
 
@@ -32,15 +33,20 @@ class Records(list):
         return True
 
 
+class Unlimited:
+    def admit(self, *_):
+        return nullcontext()
+
+
 class Ingest:
     """It holds its port from the start, but answers only between `start` and `stop`."""
 
     def __init__(self, max_sensors=100, max_bytes_per_s=2**30, secrets_dir=None):
         self.topics = {topic: Records() for topic in (IQ, PSD, RESULTS)}
         self.roster = Roster(lambda key, value: self.roster.take(key, value), max_sensors)
-        self.intake = Intake(self.roster, self.topics, max_bytes_per_s)
+        self.intake = Intake(self.roster, self.topics, max_bytes_per_s, Unlimited())
         self.live = {}  # bundles by input kind
-        self.api = SensorsApi(self.roster, self._live_ids, self._bundle)
+        self.api = SensorsApi(self.roster, self._live_ids, self._bundle, lambda _: self._live_ids())
         self._held, self._server = socket.socket(), None
         self._held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, True)
         self._held.bind(("127.0.0.1", 0))
