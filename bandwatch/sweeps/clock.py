@@ -9,6 +9,7 @@ import numpy as np
 from bandwatch.arrays import Array
 
 YEARS = range(1970, 2200)
+_MAX_DISORDER_S = 60  # among the rows of a log whose clock has not been set back
 _DATE_FORMATS = ["%Y%m%d", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"] + [
     form.replace("Y", year)
     for year in "yY"
@@ -37,6 +38,7 @@ class Clock:
         self.dated = True
         self._days: set[date] = set()
         self._day = date.min
+        self._latest_s = -np.inf
 
     def turn_to(self, days: set[date]) -> None:
         """Move on to the day that the next rows carry, given all that its spelling can mean."""
@@ -49,9 +51,17 @@ class Clock:
         self._days = days
 
     def unix_s(self, second_of_day: Array, is_utc: bool) -> Array:
-        """Local stamps are taken to be in this machine's time zone."""
+        """Local stamps are taken to be in this machine's time zone.
+
+        In the hour that autumn repeats, they mean its second pass once they have stepped back.
+        """
         midnight = datetime.combine(self._day, datetime.min.time(), UTC if is_utc else None)
         hours, of_row = np.unique(second_of_day // 3600, return_inverse=True)
-        starts_s = [(midnight + timedelta(hours=hour)).timestamp() for hour in hours.tolist()]
-        times_s: Array = np.take(starts_s, of_row) + second_of_day % 3600
+        starts = [midnight + timedelta(hours=hour) for hour in hours.tolist()]
+        starts_s = [[start.replace(fold=fold).timestamp() for start in starts] for fold in (0, 1)]
+        first_s, second_s = np.take(starts_s, of_row, axis=1) + second_of_day % 3600
+        latest_s = np.maximum(np.maximum.accumulate(first_s), self._latest_s)
+        is_back = (first_s < second_s) & (first_s < latest_s - _MAX_DISORDER_S)
+        times_s = np.where(np.logical_or.accumulate(is_back), np.fmax(first_s, second_s), first_s)
+        self._latest_s = times_s[-1]
         return times_s

@@ -16,20 +16,27 @@ MARGIN_HZ = 40e6  # half of the widest emission, and as much again and more for 
 MAX_TILE_BINS = MAX_BLOCK_LEVELS // MIN_WINDOW_SWEEPS
 MIN_CORE_BINS = 2**13
 LONE_SWEEP_S, SHORTEST_SWEEP_S = 1.0, 1e-3
+STAMP_RESOLUTION_S = 1.0  # of the coarsest logs: a smaller step back is no step of the clock
 
 
 def cut_psd_blocks(stream: PsdStream, sweeps: Iterable[Sweep]) -> Iterator[PsdBlock]:
-    """Cut sweeps into blocks. The stream takes its start time from the first dated sweep."""
+    """Cut sweeps into blocks. If the clock is set back, `start_unix_ns` follows it.
+
+    The stream's own time, in `times_s`, never runs backwards.
+    """
     earlier: list[Sweep] = []
     first_sweep, elapsed_s, last_stamp_s, pace_s = 0, 0.0, None, LONE_SWEEP_S
+    stated_s = 0.0
     for window in _windows(sweeps):
         if last_stamp_s is None:
             last_stamp_s = window[0].time_s
-            if window[0].dated:
-                stream = replace(stream, start_unix_ns=round(last_stamp_s * 1e6) * 1000)
-        # A clock that is set back, as in autumn, must not take the stream's time with it.
+        elif _steps_back(last_stamp_s, window[0].time_s):
+            last_stamp_s = window[0].time_s - pace_s
         steps_s = np.diff([last_stamp_s, *(sweep.time_s for sweep in window)]).clip(min=0)
         starts_s = (elapsed_s + np.cumsum(steps_s)).tolist()
+        origin_s = window[0].time_s - starts_s[0]
+        if window[0].dated and (not first_sweep or _steps_back(stated_s, origin_s)):
+            stream, stated_s = replace(stream, start_unix_ns=round(origin_s * 1e6) * 1000), origin_s
         if len(window) > 1:
             pace_s = max(float(steps_s[1:].mean()), SHORTEST_SWEEP_S)
         elif first_sweep:
@@ -40,6 +47,10 @@ def cut_psd_blocks(stream: PsdStream, sweeps: Iterable[Sweep]) -> Iterator[PsdBl
         elapsed_s, last_stamp_s = starts_s[-1], window[-1].time_s
 
 
+def _steps_back(before_s: float, after_s: float) -> bool:
+    return after_s < before_s - STAMP_RESOLUTION_S
+
+
 def _windows(sweeps: Iterable[Sweep]) -> Iterator[list[Sweep]]:
     window: list[Sweep] = []
     levels, failure = 0, None
@@ -48,6 +59,7 @@ def _windows(sweeps: Iterable[Sweep]) -> Iterator[list[Sweep]]:
             if window and not (
                 same_bin_width(window[0].bin_hz, sweep.bin_hz)
                 and abs(sweep.time_s - window[0].time_s) <= MAX_WINDOW_S
+                and not _steps_back(window[-1].time_s, sweep.time_s)
             ):
                 yield window
                 window, levels = [], 0

@@ -50,7 +50,7 @@ def test_ranges_far_apart_make_no_empty_tiles():
 def test_a_clock_that_is_set_back_does_not_turn_time_back():
     sweeps = sweeps_of(np.zeros((4, 8)))
     sweeps[2:] = [replace(sweep, time_s=sweep.time_s - 3600) for sweep in sweeps[2:]]
-    assert [block.times_s[:-1] for block in cut_psd_blocks(STREAM, sweeps)] == [(0, 10), (10, 20)]
+    assert [block.times_s[:-1] for block in cut_psd_blocks(STREAM, sweeps)] == [(0, 10), (20, 30)]
 
 
 @pytest.mark.parametrize(
