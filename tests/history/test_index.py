@@ -1,9 +1,10 @@
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 
-from bandwatch.history.index import HistoryError, ResultIndex
+from bandwatch.history.index import Checkpoint, HistoryError, ResultIndex
 from bandwatch.v1 import records_pb2 as pb
 from bandwatch.v1 import services_pb2 as api
 
@@ -27,7 +28,7 @@ def result(name, label="2FSK", family="FSK", source="roof", confidence=0.9, **em
 
 
 def add(index, *results, arrived_unix_ns=500):
-    index.add([(one, arrived_unix_ns) for one in results], "topic", {0: 7})
+    index.add([(one, arrived_unix_ns) for one in results], "topic", {0: Checkpoint(7, 99)})
 
 
 def ids(index, **query):
@@ -118,8 +119,8 @@ def test_offsets_survive_and_belong_to_one_topic(index, path):
     add(index, result("a"))
     with closing(ResultIndex(path, MIB, MIB)) as again:
         assert ids(again) == ["a"]
-        assert again.next_offsets("topic") == {0: 7}
-        assert again.next_offsets("a topic made anew") == {}
+        assert again.checkpoints("topic") == {0: (7, 99)}
+        assert again.checkpoints("a topic made anew") == {}
 
 
 def test_a_newer_or_damaged_file_is_refused_and_left_alone(path):
@@ -128,6 +129,48 @@ def test_a_newer_or_damaged_file_is_refused_and_left_alone(path):
     with pytest.raises(HistoryError, match="version 99"):
         ResultIndex(path, MIB, MIB)
     path.write_text("someone's notes" * 100)
-    with pytest.raises(HistoryError, match="move it away"):
+    with pytest.raises(HistoryError, match="is damaged"):
         ResultIndex(path, MIB, MIB)
     assert path.read_text() == "someone's notes" * 100
+
+
+def test_an_index_of_version_2_opens_whole(path):
+    with closing(ResultIndex(path, MIB, MIB)) as index:
+        add(index, result("a", excerpt=b"samples"))
+    with closing(sqlite3.connect(path)) as released:
+        released.executescript("ALTER TABLE offsets DROP fingerprint; PRAGMA user_version = 2")
+    with closing(ResultIndex(path, MIB, MIB)) as index:
+        assert index.checkpoints("topic") == {0: (7, None)}
+        add(index, result("b"))
+        assert (ids(index), index.get("a").emission.excerpt) == (["a", "b"], b"samples")
+
+
+def test_since_means_until_now_whatever_a_sensors_clock_says(index):
+    now_ns, second_ns, year_ns = time.time_ns(), 10**9, 365 * 86400 * 10**9
+    for name, arrived_s_ago, ahead_ns in [
+        ("now", 1, 0),
+        ("nine years ahead", 1, 9 * year_ns),
+        ("an hour ahead", 1, 3600 * second_ns),
+        ("an hour ahead, a minute ago", 60, 3600 * second_ns),
+    ]:
+        arrived_ns = now_ns - arrived_s_ago * second_ns
+        own = result(name, time_unix_ns=arrived_ns + ahead_ns)
+        index.add([(own, arrived_ns)], "topic", {})
+    assert ids(index, since_unix_ns=now_ns - 10 * second_ns) == ["now", "an hour ahead"]
+    assert ids(index, since_unix_ns=now_ns + year_ns) == ["nine years ahead"]
+    assert len(ids(index, since_unix_ns=0, until_unix_ns=now_ns + 10 * year_ns)) == 4
+
+
+def test_the_cursor_of_another_index_skips_nothing(tmp_path):
+    cursor = 0
+    for number, count in enumerate([5, 9, 2, 5, 5, 5]):
+        with closing(ResultIndex(tmp_path / str(number), MIB, MIB)) as index:
+            index.add([(result(name), 0) for name in range(count)], "topic", {})
+            assert index.wait_for_news(cursor, 0)
+            page = index.page(api.Query(after=cursor))
+            cursor = page.cursor
+            assert len(page.results) == count
+
+
+def test_a_transaction_is_on_disk_when_it_ends(index):
+    assert index._writer.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL

@@ -1,9 +1,11 @@
 """`bandwatch results`"""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from bandwatch.cli.main import report
 from bandwatch.cli.options import ConfigOption, JsonOption
 from bandwatch.output.lines import print_json_lines
 
@@ -21,17 +23,23 @@ def results(
     confidence: Annotated[
         str | None, typer.Option(metavar="LOW[:HIGH]", help="Such as 90%, :80% or 60%:80%.")
     ] = None,
-    follow: Annotated[bool, typer.Option("--follow", help="Go on with new results.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Go on with new results, through restarts.")
+    ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Show what a deployment has found."""
     from bandwatch.client import list_results, load_config
+    from bandwatch.client.follow import follow_results
     from bandwatch.client.query import build_query
     from bandwatch.output.listing import print_listing, whole_emissions
 
     query = build_query(sensor, label, band, since, until, confidence)
-    pages = list_results(load_config(config), query, follow)
+    if follow:
+        pages = follow_results(partial(load_config, config), query, report)
+    else:
+        pages = list_results(load_config(config), query)
     if as_json:
         for page in pages:
             print_json_lines(page)
