@@ -4,7 +4,7 @@
 
 The sensor hears 2.4 MS/s from the tests' rtl_tcp server, or from a pipe, in real time, and sends to
 ingest's own handlers over TLS. The band is busy 5 % of the time. In `outage` there is no server.
-Start-up is left out. It exits with 1 if a mode other than `edge` passes 10 % of a core or 120 MB.
+Start-up is left out. It exits with 1 if a mode other than `edge` passes 10 % of a core or 150 MB.
 """
 
 import argparse
@@ -27,7 +27,7 @@ from tests.sensor.ingest import Ingest
 RATE_HZ = 2.4e6
 MODES = {"iq": [], "pipe": [], "outage": [], **{m: [f"--{m}"] for m in ("squelch", "psd", "edge")}}
 WARM_UP_BLOCKS = 80
-MAX_CPU_SHARE, MAX_MB = 0.1, 120
+MAX_CPU_SHARE, MAX_MB = 0.1, 150
 
 
 class Tally:

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -16,10 +17,11 @@ from bandwatch.messaging.codec import MAX_EDGE_RESULTS, encode_edge_results
 from bandwatch.models.bundle import Bundle, open_bundle, write_bundle
 from bandwatch.models.model import Model
 from bandwatch.models.store import DEFAULT_MODELS, check_front_end
-from bandwatch.results import Result
+from bandwatch.results import Result, Tally
 from bandwatch.sensor.health import Health
 
 _RETRY_S = 30
+_OVERFLOW, _OVERFLOW_SHOWN_S = "blocks hold too many signals, and the weakest are left out", 60
 
 
 class Edge:
@@ -31,6 +33,7 @@ class Edge:
         self.model = self._kept_model() or Model(open_bundle(DEFAULT_MODELS[kind]))
         self._wanted = self.model.id
         self._has_news = threading.Event()
+        self.tally, self._overflow_until_s = Tally(), 0.0
 
     def _kept_model(self) -> Model | None:
         for folder in self._folder.glob("[!.]*") if self._folder else ():
@@ -73,9 +76,18 @@ class Edge:
                 self._health.set_problem("model", f"{self.model.id} stays in use: {error}")
                 self._has_news.wait(_RETRY_S)
 
+    def _analyse(self, block: Block) -> list[Result]:
+        overflow = self.tally.overflow
+        results = analyse(block, self.model, tally=self.tally)
+        if self.tally.overflow > overflow:
+            self._overflow_until_s = time.monotonic() + _OVERFLOW_SHOWN_S
+        is_recent = time.monotonic() < self._overflow_until_s
+        self._health.set_problem("overflow", _OVERFLOW if is_recent else "")
+        return results
+
     def records(self, blocks: Iterable[Block], with_excerpts: bool) -> Iterator[bytes]:
         for block in blocks:
-            results = analyse(block, self.model)
+            results = self._analyse(block)
             if not with_excerpts:
                 results = [_without_excerpt(result) for result in results]
             for start in range(0, len(results), MAX_EDGE_RESULTS):

@@ -13,6 +13,8 @@ from dataclasses import replace
 from itertools import chain, takewhile
 from typing import NamedTuple
 
+import numpy as np
+
 from bandwatch.blocks import FORMATS, IqBlock, Stream, cut_blocks
 from bandwatch.sensor.health import Health
 from bandwatch.sensor.relay import Relay
@@ -38,11 +40,34 @@ class Feed:
         self._next_sample = 0
         self._heard_until_s: float | None = None
         self._is_in_gap = self._is_shedding = False
+        self._gap_s = 0.0  # since the last run
 
     def add(
         self, tuning: Stream, data: bytes, heard_until_s: float, may_wait: bool = False
     ) -> None:
-        """Whole samples, the last of which was heard at that time by the monotonic clock."""
+        """Whole samples, the last of which was heard at that time by the monotonic clock.
+
+        From the first to the last that is not finite is a gap: many would else make tiny blocks.
+        """
+        is_finite = np.isfinite(np.frombuffer(data if tuning.format == "cf32" else b"", "<c8"))
+        if not is_finite.all():
+            width = FORMATS[tuning.format].sample_bytes
+            first, last = np.flatnonzero(~is_finite)[[0, -1]].tolist()
+            start_s = heard_until_s - len(is_finite) / tuning.rate_hz
+            head, data = data[: first * width], data[(last + 1) * width :]
+            if head:
+                self._add(tuning, head, start_s + first / tuning.rate_hz, may_wait)
+            self._skip(last + 1 - first, tuning.rate_hz, start_s + (last + 1) / tuning.rate_hz)
+        if data:
+            self._add(tuning, data, heard_until_s, may_wait)
+
+    def _skip(self, count: int, rate_hz: float, heard_until_s: float) -> None:
+        self.end_run("the samples hold NaN or infinity")
+        self._pause_until(heard_until_s - count / rate_hz, rate_hz)
+        self._next_sample, self._heard_until_s = self._next_sample + count, heard_until_s
+        self._gap_s += count / rate_hz
+
+    def _add(self, tuning: Stream, data: bytes, heard_until_s: float, may_wait: bool) -> None:
         room_bytes = _MAX_WAITING_BYTES // (2 if self._is_shedding else 1)
         self._is_shedding = not may_wait and self._relay.waiting * len(data) > room_bytes
         if self._is_shedding:
@@ -60,13 +85,17 @@ class Feed:
         self._stream, self._heard_until_s = stream, heard_until_s
         self._relay.put(_Chunk(stream, first_sample, data), may_wait)
 
-    def _start_run(self, tuning: Stream, start_s: float) -> Stream:
+    def _pause_until(self, start_s: float, rate_hz: float) -> None:
         pause_s = 0 if self._heard_until_s is None else max(start_s - self._heard_until_s, 0)
-        self._next_sample += round(pause_s * tuning.rate_hz)
+        self._next_sample += round(pause_s * rate_hz)
+        self._gap_s += pause_s
+
+    def _start_run(self, tuning: Stream, start_s: float) -> Stream:
+        self._pause_until(start_s, tuning.rate_hz)
         if self._is_in_gap:
-            self._is_in_gap = False
-            self.health.losses.gap_s += pause_s
-            self.health.notify(f"samples are back after a gap of {pause_s:.1f} s")
+            self.health.losses.gap_s += self._gap_s
+            self.health.notify(f"samples are back after a gap of {self._gap_s:.1f} s")
+        self._is_in_gap, self._gap_s = False, 0.0
         self.health.set_problem("source", "")
         self._runs += 1
         return replace(tuning, stream_id=f"{self._session}.{self._runs}")

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from bandwatch.client import Config
 from bandwatch.errors import BandwatchError
+from bandwatch.output.omissions import warn_of_overflow
 from bandwatch.output.progress import with_progress
 from bandwatch.output.text import printable
 from bandwatch.sensor.backlog import Backlog
@@ -21,6 +22,7 @@ from bandwatch.sensor.spool import Spool
 from bandwatch.sensor.uplink import PATIENCE_S, Uplink
 from bandwatch.sweeps.reduction import reduce_to_psd
 from bandwatch.v1 import sensors_pb2 as pb
+from bandwatch.version import installed_version
 
 if TYPE_CHECKING:
     from bandwatch.sensor.edge import Edge
@@ -86,6 +88,8 @@ class Sensor:
             backlog.close()
             self.dropped_blocks = health.losses.dropped_blocks - dropped_before
             reporter.close(is_finished)
+            if self._edge:
+                warn_of_overflow(plan.name, self._edge.tally)
             if spool:
                 spool.close(is_finished)
                 if size_mb := spool.size_bytes / 1e6:
@@ -148,6 +152,8 @@ class Sensor:
             spool_limit_bytes=plan.spool_limit_bytes * source.is_live(),
             sent_bytes=self.uplink.acknowledged_bytes,
             model=self._edge.model.id if self._edge else "",
+            overflow_emissions=self._edge.tally.overflow if self._edge else 0,
+            version=installed_version(),
             position=plan.position,
             **asdict(self.health.losses),
         )

@@ -2,7 +2,8 @@
 
 `NUMBER.spool` is `BWSPOOL`, a version byte, and then frames: the record's number (u64), its length
 (u32), a CRC-32 of those two and the record (u32), all little-endian, and the record.
-`spool.json` holds the version, the losses so far, and whether the sensor is running.
+`spool.json` holds the version, the losses so far, whether the sensor is running and, optionally,
+`waiting`: the numbers of the first and the last unacknowledged record in the files.
 """
 
 import errno
@@ -30,7 +31,7 @@ _FILE_HEAD = MAGIC + bytes([FORMAT_VERSION])
 _PLACE, _FRAME_HEAD = struct.Struct("<QI"), struct.Struct("<QII")
 _MAX_SEGMENT_BYTES = 4 * 2**20
 _MIN_SEGMENTS = 8  # in a full spool, so that making room drops only a little of it
-_NUMBER_DIGITS = 18
+_NUMBER_DIGITS, _MAX_RECORDS = 18, 2**40
 
 Numbered = tuple[int, bytes]
 
@@ -46,6 +47,9 @@ class _Segment:
     last: int
     size_bytes: int
     is_open: bool = False  # to more records: only one that this process has written well
+
+    def is_whole(self) -> bool:
+        return self.path.exists() and self.path.stat().st_size == self.size_bytes
 
 
 def frames_in(content: bytes) -> Iterator[Numbered]:
@@ -71,6 +75,7 @@ class Spool:
         self._segments: deque[_Segment] = deque()
         self._turn = threading.Lock()
         self._finished = -1  # every record up to this number is acknowledged or counted as lost
+        self._is_running = True
         self.size_bytes = 0
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -79,8 +84,7 @@ class Spool:
             raise SpoolError(f"cannot make a spool in {folder}: {error.strerror}") from None
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._restore_losses()
-            self._find_segments()
+            self._find_segments(self._restore_state())
         except BaseException as error:
             os.close(self._lock)
             if isinstance(error, BlockingIOError):
@@ -93,7 +97,9 @@ class Spool:
         with self._turn:
             return self._segments[-1].last if self._segments else -1
 
-    def _restore_losses(self) -> None:
+    def _restore_state(self) -> range:
+        """Return the numbers of the records that were waiting, as far as they are known."""
+        waiting = range(0)
         try:
             state = json.loads((self.folder / STATE_FILE).read_bytes())
             self._check_version(state["version"])
@@ -101,6 +107,9 @@ class Spool:
             if all(0 <= count < 2**53 for count in asdict(losses).values()):
                 self._health.losses = losses
             was_cut_off = state["is_running"]
+            first, last = from_json(tuple[int, int], state.get("waiting", [0, -1]), "waiting")
+            if 0 <= first <= last < min(first + _MAX_RECORDS, 10**_NUMBER_DIGITS):
+                waiting = range(first, last + 1)
         except FileNotFoundError:
             was_cut_off = False
         except (ValueError, TypeError, KeyError, RecursionError):
@@ -108,6 +117,7 @@ class Spool:
         if was_cut_off:
             self._health.losses.gaps += 1
             self._health.notify("gap: the last run was cut off, and may have lost its last 2 s")
+        return waiting
 
     def _check_version(self, version: object) -> None:
         if type(version) is int and version > FORMAT_VERSION:
@@ -116,7 +126,7 @@ class Spool:
                 f"{FORMAT_VERSION}; upgrade Bandwatch, or move the folder away"
             )
 
-    def _find_segments(self) -> None:
+    def _find_segments(self, waiting: range) -> None:
         for path in sorted(self.folder.glob("[0-9]" * _NUMBER_DIGITS + ".spool")):
             with path.open("rb") as file:
                 head = file.read(len(_FILE_HEAD))
@@ -127,12 +137,27 @@ class Spool:
                 self._segments[-1].last = first - 1
             self._segments.append(_Segment(path, first, 10**_NUMBER_DIGITS, path.stat().st_size))
             self.size_bytes += self._segments[-1].size_bytes
+        if self._segments:  # each file has had the record that it is named for
+            first = waiting.start if waiting else self._segments[0].first
+            waiting = range(first, max(waiting.stop, self._segments[-1].first + 1))
         while self._segments:  # the newest may have been cut short in the middle of a write
             if records := self._read(self._segments[-1]):
                 self._segments[-1].last = records[-1][0]
                 break
             self._delete(self._segments.pop())
+        self._count_missing(waiting)
         self._make_room(0)
+
+    def _count_missing(self, waiting: range) -> None:
+        """Those before and after the files that are left. Any between are counted in their turn."""
+        missing = len(waiting)
+        if self._segments:
+            first, last = self._segments[0].first, self._segments[-1].last
+            missing -= len(range(max(first, waiting.start), min(last + 1, waiting.stop)))
+            self._finished = min(waiting.start - 1, last)
+        if missing:
+            self._health.losses.dropped_blocks += missing
+            self._health.notify(f"{missing} blocks were dropped: the spool's files were damaged")
 
     def append(self, records: Iterable[Numbered]) -> None:
         """Write and sync, dropping the oldest to make room. Raise OSError if that is not enough."""
@@ -150,6 +175,7 @@ class Spool:
                         self._drop_oldest()
             if self._segments:
                 sync(self._segments[-1].path)
+            self._save_state()
 
     def _write(self, number: int, record: bytes) -> None:
         head = _FRAME_HEAD.pack(number, len(record), _checksum(number, record))
@@ -159,7 +185,8 @@ class Spool:
             return
         segment = self._segments[-1] if self._segments else None
         full_bytes = min(_MAX_SEGMENT_BYTES, self.limit_bytes // _MIN_SEGMENTS)
-        if not (segment and segment.is_open and segment.last == number - 1):
+        if not (segment and segment.is_open and segment.last == number - 1 and segment.is_whole()):
+            self.folder.mkdir(parents=True, exist_ok=True)  # it may have been deleted
             segment = _Segment(self.folder / f"{number:0{_NUMBER_DIGITS}}.spool", number, number, 0)
             head = _FILE_HEAD + head
         segment.is_open = False
@@ -224,6 +251,8 @@ class Spool:
         with self._turn:
             self._give_up_before(number)
             self._finished = max(self._finished, number)
+            if self._segments and self._segments[0].last <= number:
+                self._save_state()  # first, or a kill would have these files counted as destroyed
             while self._segments and self._segments[0].last <= number:
                 self._delete(self._segments.popleft())
 
@@ -233,9 +262,16 @@ class Spool:
                 break
             self._count_as_lost(segment.first, min(segment.last, number - 1))
 
-    def save_state(self, is_running: bool = True) -> None:
+    def save_state(self) -> None:
+        with self._turn:
+            self._save_state()
+
+    def _save_state(self) -> None:
         losses = asdict(self._health.losses)
-        state = {"version": FORMAT_VERSION, "is_running": is_running, "losses": losses}
+        state = {"version": FORMAT_VERSION, "is_running": self._is_running, "losses": losses}
+        if self._segments:
+            first = max(self._segments[0].first, self._finished + 1)
+            state["waiting"] = [first, self._segments[-1].last]
         draft = self.folder / f"{STATE_FILE}.new"
         with suppress(OSError):  # a disk that fails shows when there are records to write
             draft.write_text(json.dumps(state))
@@ -244,10 +280,11 @@ class Spool:
 
     def close(self, is_finished: bool = False) -> None:
         """A sensor that has finished, with nothing left to send, leaves nothing behind."""
+        self._is_running = False
         if is_finished and not self._segments:
             with suppress(OSError):
                 (self.folder / STATE_FILE).unlink()
                 self.folder.rmdir()
         else:
-            self.save_state(is_running=False)
+            self.save_state()
         os.close(self._lock)
