@@ -83,19 +83,19 @@ class ModelStore:
         folder, stored = self._folder_of(bundle.id), self._read(bundle.id)
         files = bundle_files(bundle)
         with suppress(BundleError):  # another release may have spelt the same manifest otherwise
-            if bundle_files(bundle_from_files(stored, folder)) == files:
-                return
+            stored = bundle_files(bundle_from_files(stored, folder))
+        write = _replace_file if self._is_folder else self._files.pipe_file
         with self._as_bundle_error():
             for name in stored.keys() - files.keys():
                 with suppress(FileNotFoundError):
                     self._files.rm_file(f"{folder}/{name}")
             for name, content in files.items():
-                if stored.get(name) == content:
-                    continue
-                if self._is_folder:
-                    _write_durably(Path(folder, name), content)
-                else:
-                    self._files.pipe_file(f"{folder}/{name}", content)
+                if stored.get(name) != content:
+                    write(f"{folder}/{name}", content)
+            # Even if another worker wrote it: a choice may name it next, and outlast a power cut.
+            for parent in Path(folder, MANIFEST).parents[:3] if self._is_folder else ():
+                with suppress(PermissionError):  # the folder that holds the store may not be ours
+                    sync(parent)
 
     def remove(self, model_id: str) -> None:
         folder = self._folder_of(model_id)
@@ -149,16 +149,15 @@ class ModelStore:
         return Model(self.bundle(model_id))
 
 
-def _write_durably(path: Path, content: bytes) -> None:
-    """The file appears whole or not at all, and a power cut then takes neither it nor its name."""
+def _replace_file(where: str, content: bytes) -> None:
+    """It appears whole or not at all."""
+    path = Path(where)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
         draft.write_bytes(content)
         sync(draft)
         draft.replace(path)
-    sync(path.parent)
-    sync(path.parent.parent)
 
 
 def name_of(model_id: str) -> str:

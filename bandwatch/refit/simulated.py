@@ -22,7 +22,13 @@ _BATCH = 50
 _FILES_KEPT = 16
 # Whatever shapes the sets. A change to any of it makes them anew.
 _SOURCES = {
-    "iq": ("dsp/*.py", "simulation/*.py", "emissions.py"),
+    "iq": (
+        "dsp/*.py",
+        "detection/iq/*.py",
+        "detection/iq/*.npz",
+        "simulation/*.py",
+        "emissions.py",
+    ),
     "psd": ("sweeps/*.py", "sweeps/simulation/*.py"),
 }
 _COMMON_SOURCES = ("models/lessons.py", "refit/simulated.py")
