@@ -16,6 +16,8 @@ RUNS = (
     "throughput frames",
     "throughput blocks",
     "throughput backlog",
+    "throughput flush",
+    "fairness",
     "pipeline --dongles 4",
     "pipeline --dongles 8 --workers 2 --seconds 300",
     "pipeline --dongles 14 --workers 2 --seconds 300",

@@ -1,40 +1,19 @@
 """Sensors behind a link that can be broken, and the check that all they heard has its results."""
 
-import argparse
 import itertools
-import json
-import math
-import operator
-import os
-import random
-import re
-import signal
 import socket
-import statistics
 import subprocess
 import sys
-import tempfile
 import threading
 import time
-from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
 from bandwatch.analysis import analyse
-from bandwatch.blocks import MAX_BLOCK_SAMPLES, MIN_CORE_SAMPLES, IqBlock, Stream, cut_blocks
-from bandwatch.client import ServiceError, is_drained, list_results
-from bandwatch.client.config import GRPC_SERVICES, SERVICES, split_address
+from bandwatch.blocks import MIN_CORE_SAMPLES, Stream, cut_blocks
+from bandwatch.client import is_drained
 from bandwatch.client.tokens import issue_config
-from bandwatch.messaging.cluster import BrokerError, Cluster
-from bandwatch.messaging.topics import FEATURES, IQ, RESULTS, least_budget_bytes
-from bandwatch.models.model import Model
-from bandwatch.models.store import choose_bundles
-from bandwatch.sensor.uplink import Uplink
-from bandwatch.serving.settings import load_settings
-from bandwatch.stack.local import LocalStack
 from bandwatch.stack.ports import HOST
 from bandwatch.v1 import services_pb2 as api
 from bandwatch.v1.access_pb2 import Role

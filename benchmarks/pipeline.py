@@ -37,19 +37,25 @@ IDLE_S = 20
 SURVEY_S, SETTLING_S = 2, 5
 HOPELESS_LAG_S = 10
 BLOCK_S = core_samples_for(SIMULATED_RATE_HZ) / SIMULATED_RATE_HZ
+BANDWATCH = sys.executable, "-m", "bandwatch"
 USAGE = "peak_rss_mb", "cpu_percent", "idle_cpu_percent"
 
 
 class Follower:
     """Notes the lag of each result that its block cut, and which blocks gave results."""
 
-    def __init__(self, config):
+    def __init__(self, config, sensors=(None,)):
         self.lags_s, self.blocks = [], defaultdict(set)
-        threading.Thread(target=self._follow, args=[config], daemon=True).start()
+        for sensor in sensors:
+            threading.Thread(target=self._follow, args=[config, sensor], daemon=True).start()
 
-    def _follow(self, config):
+    @property
+    def blocks_missing(self):
+        return sum(int(max(seen)) + 1 - len(seen) for seen in self.blocks.values())
+
+    def _follow(self, config, sensor):
         with contextlib.suppress(ServiceError):  # the stack stops under it
-            for page in list_results(config, api.Query(), follow=True):
+            for page in list_results(config, api.Query(sensor=sensor), follow=True):
                 now_s = time.time()
                 for found in (result.emission for result in page):
                     self.blocks[found.source].add((found.start_s + found.duration_s / 2) // BLOCK_S)
@@ -58,10 +64,10 @@ class Follower:
 
 
 @contextlib.contextmanager
-def dongle(stack, number, follower):
+def dongle(stack, number, follower, program=BANDWATCH):
     """It is on the air once it has made its scene, which takes seconds of CPU."""
     name = f"dongle-{number}"
-    command = [sys.executable, "-m", "bandwatch", "sensor", "simulated", "--id", name]
+    command = [*program, "sensor", "simulated", "--id", name]
     command += ["--seed", str(number), "--config", str(stack.config_path)]
     command += ["--spool", str(stack.data_dir / "spool")]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as sensor:
@@ -122,7 +128,7 @@ def run(stack, dongles, seconds):
         "lag_99th_s": np.percentile(lags_s, 99),
         "lag_growth_s": last - second,
         "blocks": sum(map(len, follower.blocks.values())),
-        "blocks_missing": sum(int(max(seen)) + 1 - len(seen) for seen in follower.blocks.values()),
+        "blocks_missing": follower.blocks_missing,
         "peak_disk_mb": max(disk) / 1e6,
         "idle_percent": sum(idle[name] for name in idle.keys() - {"kafka", "prometheus"}),
         "processes": {name: dict(zip(USAGE, row, strict=False)) for name, row in usage.items()},

@@ -3,10 +3,13 @@
     python -m benchmarks.throughput frames [--frames 100000]
     python -m benchmarks.throughput blocks [--gigabytes 1] [--workers 2] [--senders 8]
     python -m benchmarks.throughput backlog [--gigabytes 5]
+    python -m benchmarks.throughput flush [--gigabytes 1] [--senders 8]
 
 `frames` sends ready-cut frames in blocks, and one a record as the baseline. `blocks` sends busy
 IQ, first with a preprocess that reads each block and does nothing with it. `backlog` fills the `iq`
 topic while preprocess is away, and then lets it drain. Times end when both streams have committed.
+`flush` times ingest and the broker alone, with and without a flush before each acknowledgement. It
+writes under TMPDIR, which should be on the disk in question.
 """
 
 import argparse
@@ -16,14 +19,18 @@ import tempfile
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 import psutil
+from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource
+from kafka.record import MemoryRecords
 
-from bandwatch.blocks import FrameBlock, Stream, cut_blocks
+from bandwatch.blocks import FrameBlock, IqBlock, Stream, cut_blocks
 from bandwatch.client import service_status
+from bandwatch.fleet.fairness import MIN_WINDOW_BYTES
 from bandwatch.messaging.topics import FEATURES, IQ
 from bandwatch.sensor.uplink import Uplink
 from bandwatch.serving.settings import load_settings
@@ -139,8 +146,55 @@ def backlog(options):
     print(f"{gigabytes:g} GB drained in {seconds:.0f} s; peak MB: {memory}")
 
 
+def flush(options):
+    """Blocks of a dongle and the smallest ones, from one sender and from several."""
+    print(
+        "| Blocks | Senders | Flushed: blocks/s, MB/s | Not flushed | Blocks a flush |\n"
+        + "|---" * 5
+        + "|"
+    )
+    for size_bytes, senders in itertools.product((2**20, 2**15), (1, options.senders)):
+        count = round((options.gigabytes or 1) * 1e9 / max(size_bytes, 2**18) / senders)
+        flushed, grouping = _acknowledged_a_second(size_bytes, count, senders, 1)
+        unflushed, _ = _acknowledged_a_second(size_bytes, count, senders, 2**63 - 1)
+        cells = [f"{rate:.0f}, {rate * size_bytes / 1e6:.0f}" for rate in (flushed, unflushed)]
+        print(f"| {size_bytes // 1024} KiB | {senders} | {' | '.join(cells)} | {grouping:.1f} |")
+
+
+def _acknowledged_a_second(size_bytes, count, senders, flush_messages):
+    """And the records in a batch, which the broker flushes as one."""
+
+    def send(name, count):
+        stream = Stream(name, "0", "cu8", RATE_HZ)
+        block = IqBlock(stream, 0, bytes(size_bytes), 0, size_bytes // 2)
+        Uplink(stack.config).publish([block] * count)
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalStack(load_settings(data_dir=Path(folder), kafka_budget=2**40)) as stack,
+    ):
+        stack.start("kafka", "ingest")
+        with closing(KafkaAdminClient(bootstrap_servers=stack.config.address("kafka"))) as admin:
+            setting = {"flush.messages": str(flush_messages)}
+            admin.alter_configs([ConfigResource("TOPIC", IQ.name, setting)])
+        # With no reader, ingest holds senders back until it sees that the pipeline stands still.
+        send("warm-up", 2 * MIN_WINDOW_BYTES // size_bytes)
+        before, start_s = _batch_count(stack), time.monotonic()
+        with ThreadPoolExecutor(senders) as pool:
+            list(pool.map(send, map(str, range(senders)), [count] * senders))
+        seconds = time.monotonic() - start_s
+        return count * senders / seconds, count * senders / (_batch_count(stack) - before)
+
+
+def _batch_count(stack):
+    segments = stack.data_dir.glob(f"kafka/data/{IQ.name}-0/*.log")
+    return sum(
+        1 for path in segments for _ in iter(MemoryRecords(path.read_bytes()).next_batch, None)
+    )
+
+
 def main():
-    checks = {check.__name__: check for check in (frames, blocks, backlog)}
+    checks = {check.__name__: check for check in (frames, blocks, backlog, flush)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("check", choices=checks)
     parser.add_argument("--frames", type=int, default=100_000)

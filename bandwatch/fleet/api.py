@@ -1,19 +1,22 @@
 """The calls that sensors make, and those that ask about them."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import grpc
 from prometheus_client import Counter
 
-from bandwatch.access.callers import NotAllowedError, caller_of
+from bandwatch.access.callers import Caller, NotAllowedError, caller_of
 from bandwatch.fleet import limits
-from bandwatch.fleet.checks import check_report, checked_upload
+from bandwatch.fleet.checks import Upload, check_report, checked_upload
 from bandwatch.fleet.fairness import FairShare
 from bandwatch.fleet.limits import Allowance, LimitError, OpenCalls
+from bandwatch.fleet.read_ahead import read_ahead
 from bandwatch.fleet.roster import Roster
-from bandwatch.messaging.publisher import Publisher
+from bandwatch.messaging.publisher import Publisher, wait_for
 from bandwatch.messaging.topics import Topic
 from bandwatch.models.bundle import Bundle, BundleError, bundle_files
 from bandwatch.serving.counts import count_results
@@ -24,6 +27,7 @@ from bandwatch.v1.access_pb2 import Role
 from bandwatch.v1.sensors_pb2_grpc import SensorsServicer
 
 _CHUNK_BYTES = 2**18
+_RECORDS_IN_FLIGHT = 8  # of one call, as a sensor sends them
 _BLOCKS = Counter("bandwatch_ingested_blocks", "Blocks acknowledged")
 _BYTES = Counter("bandwatch_ingested_bytes", "Bytes of the blocks acknowledged")
 _Context = grpc.ServicerContext
@@ -55,9 +59,24 @@ class Intake:
         self._shares = shares
 
     def publish(self, records: Iterator[bytes], context: _Context) -> Iterator[api.Acknowledgement]:
-        caller, has_ended = caller_of(context), threading.Event()
+        # Later blocks go to Kafka while an earlier one is flushed, and then share a flush.
+        sent = read_ahead(self._send(records, caller_of(context), context), _RECORDS_IN_FLIGHT)
+        with _answering(context), closing(sent):
+            for count, (upload, size_bytes, receipt) in enumerate(sent, 1):
+                if receipt.cancelled():
+                    return
+                wait_for(receipt)
+                count_results(upload.results)
+                _BLOCKS.inc()
+                _BYTES.inc(size_bytes)
+                yield api.Acknowledgement(blocks=count)
+
+    def _send(
+        self, records: Iterator[bytes], caller: Caller, context: _Context
+    ) -> Generator[tuple[Upload, int, Future[None]], None, None]:
+        has_ended = threading.Event()
         context.add_callback(has_ended.set)
-        with _answering(context), ExitStack() as call:
+        with ExitStack() as call:
             for count, record in enumerate(records, 1):
                 upload = checked_upload(record)
                 caller.check_speaks_for(upload.sensor)
@@ -68,13 +87,9 @@ class Intake:
                 self._roster.note_block(upload.sensor)
                 cost_s = max(len(record) / self._max_bytes_per_s, 1 / limits.MAX_RECORDS_PER_S)
                 has_ended.wait(self._allowance.spend(upload.sensor, cost_s))
-                with self._shares.admit(upload.sensor, len(record), context.is_active):
-                    if not self._publishers[upload.topic].publish(upload.record, context.is_active):
-                        return
-                count_results(upload.results)
-                _BLOCKS.inc()
-                _BYTES.inc(len(record))
-                yield api.Acknowledgement(blocks=count)
+                send = partial(self._publishers[upload.topic].send, upload.record)
+                receipt = self._shares.in_turn(upload.sensor, len(record), send, context.is_active)
+                yield upload, len(record), receipt
 
 
 class SensorsApi(SensorsServicer):

@@ -15,8 +15,9 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Set
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Set
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from bandwatch.messaging.cluster import BrokerError
@@ -28,11 +29,14 @@ RECORDING_DELAY_S, LIVE_DELAY_S = 1.5, 2.0  # each takes in about 0.7 s for comm
 MIN_WINDOW_BYTES = 8 * MIB
 _MIN_RECORD_BYTES = 2**16  # a smaller one costs the pipeline as much
 _LOOK_INTERVAL_S = 0.2
-_STALLED_AFTER_S = 5
+_STALLED_AFTER_S, _LATELY_S = 5, 10
+
+IsWanted = Callable[[], bool]
+Send = Callable[[IsWanted], Future[None]]
 
 
 class FairShare:
-    """Any thread may `admit`, while one runs `watch`."""
+    """Any thread may send, while one runs `watch`."""
 
     def __init__(
         self, read_spans: Callable[[], Mapping[Any, Span]], live_names: Callable[[], Set[str]]
@@ -46,23 +50,41 @@ class FairShare:
         self._transit: Transit[Counter[str]] = Transit()
         self._finished: deque[tuple[float, int]] = deque(maxlen=64)  # when, and how many bytes
         self._moved_at_s = 0.0
+        self._held_at_s: dict[str, float] = {}
 
-    @contextmanager
-    def admit(self, sensor: str, size_bytes: int, is_wanted: Callable[[], bool]) -> Iterator[None]:
-        """Wait for the sensor's turn, or until it is not wanted. Publish inside the block."""
+    def in_turn(
+        self, sensor: str, size_bytes: int, send: Send, is_wanted: IsWanted
+    ) -> Future[None]:
+        """Call `send` in the sensor's turn, or once it is not wanted, and return its receipt."""
         cost = max(size_bytes, _MIN_RECORD_BYTES)
+
+        def note_published(*_: object) -> None:
+            with self._changed:
+                self._published[sensor] += cost
+
         with self._changed:
             while not self.may_send(sensor) and is_wanted():
+                if sensor in self._live:
+                    self._held_at_s[sensor] = time.monotonic()
                 self._changed.wait(1)
             if not self._in_flight:
                 self._moved_at_s = time.monotonic()
                 self._changed.notify_all()
             self._in_flight[sensor] += cost
         try:
-            yield
-        finally:
-            with self._changed:
-                self._published[sensor] += cost
+            receipt = send(is_wanted)
+        except BaseException:
+            note_published()
+            raise
+        receipt.add_done_callback(note_published)
+        return receipt
+
+    def held_back(self) -> set[str]:
+        """The live sensors that have lately had to wait."""
+        with self._changed:
+            since_s = time.monotonic() - _LATELY_S
+            self._held_at_s = {name: s for name, s in self._held_at_s.items() if s > since_s}
+            return set(self._held_at_s)
 
     def may_send(self, sensor: str) -> bool:
         is_stalled = time.monotonic() - self._moved_at_s > _STALLED_AFTER_S

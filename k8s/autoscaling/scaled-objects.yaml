@@ -1,4 +1,5 @@
-# Lag counts what a stream has yet to commit, which is about a second's records even when it keeps up.
+# Lag counts what a stream has yet to commit, which is up to a second's records even when it keeps up.
+# What ingest holds back in the spools of live sensors counts too, as a record for each MiB.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata: {name: preprocess}
@@ -18,7 +19,7 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.bandwatch.svc:9090
-        query: sum(max by (topic) (bandwatch_lag_records{topic=~"iq|psd"}))
+        query: sum(max by (topic) (bandwatch_lag_records{topic=~"iq|psd"})) + sum(bandwatch_held_back_bytes) / 2^20
         threshold: "100"  # for each worker
         ignoreNullValues: "false"  # while ingest cannot say, leave the workers as they are
 ---
@@ -41,6 +42,6 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.bandwatch.svc:9090
-        query: sum(max by (topic) (bandwatch_lag_records{topic=~"features"}))
+        query: sum(max by (topic) (bandwatch_lag_records{topic=~"features"})) + sum(bandwatch_held_back_bytes) / 2^20
         threshold: "400"  # for each worker
         ignoreNullValues: "false"  # while ingest cannot say, leave the workers as they are

@@ -4,7 +4,7 @@ from functools import partial
 from typing import NoReturn
 
 import grpc
-from prometheus_client import REGISTRY
+from prometheus_client import REGISTRY, Gauge
 
 from bandwatch.fleet.api import Intake, SensorsApi
 from bandwatch.fleet.fairness import FairShare
@@ -20,6 +20,11 @@ from bandwatch.serving.service import Service, keep_running
 from bandwatch.serving.settings import Settings
 from bandwatch.v1 import services_pb2 as api
 from bandwatch.v1.sensors_pb2_grpc import add_SensorsServicer_to_server
+
+_HELD_BACK = Gauge("bandwatch_held_back_bytes", "Spooled by live sensors that are held to a share")
+_OVERLOADED = (
+    "it has more to send than the pipeline can take, so it is held to its share, and spools"
+)
 
 
 def main(settings: Settings) -> NoReturn:
@@ -38,7 +43,14 @@ def main(settings: Settings) -> NoReturn:
     keep_running(shares.watch)
     publish = Intake(roster, publishers, settings.sensor_max_bytes_per_s, shares).publish
 
+    def held_back_bytes() -> int:
+        names, known = shares.held_back(), roster.listing().sensors
+        return sum(sensor.report.spool_bytes for sensor in known if sensor.name in names)
+
+    _HELD_BACK.set_function(held_back_bytes)
+
     def describe() -> api.Status:
+        troubles = dict.fromkeys(sorted(shares.held_back()), _OVERLOADED) | roster.clashes()
         return api.Status(
             topics=[
                 api.TopicStatus(
@@ -49,7 +61,7 @@ def main(settings: Settings) -> NoReturn:
                 )
                 for topic in TOPICS
             ],
-            warnings=[f"{name}: {clash}" for name, clash in roster.clashes().items()],
+            warnings=[f"{name}: {trouble}" for name, trouble in troubles.items()],
         )
 
     # With no deserializer, the bytes that came in are the bytes that go to Kafka.

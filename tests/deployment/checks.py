@@ -22,6 +22,12 @@ def assert_a_recording_goes_through(bandwatch, config_path, folder):
     bandwatch("status")
 
 
+def assert_flushes_before_it_acknowledges(rehearsal, broker):
+    """By the properties that the image's wrapper made."""
+    properties = (rehearsal.root(broker) / "config/server.properties").read_text()
+    assert "log.flush.interval.messages=1" in properties.splitlines()
+
+
 def assert_all_stop_on_sigterm(rehearsal, grace_s):
     ours = [rehearsal.processes[name] for name in SERVICES]
     for process in ours:

@@ -102,6 +102,10 @@ def test_a_bad_line_in_env_stops_a_service_and_is_named(line, message, tmp_path)
     assert refusal.startswith(f"bandwatch: {message}") and refusal.count("\n") == 1
 
 
+def test_the_broker_flushes_before_it_acknowledges(compose):
+    checks.assert_flushes_before_it_acknowledges(compose, "kafka")
+
+
 def test_a_recording_goes_through(compose, tmp_path):
     checks.assert_a_recording_goes_through(partial(cli, compose), compose.config_path, tmp_path)
 

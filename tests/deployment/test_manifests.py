@@ -54,6 +54,7 @@ def test_one_node(tmp_path):
         containers[name].environment["NO_CYTHON"] = "1"  # faust, as the image has it on arm64
     with running(containers, tmp_path) as pods:
         assert_a_recording_goes_through(pods, tmp_path)
+        checks.assert_flushes_before_it_acknowledges(pods, *pods.brokers)
 
 
 @pytest.mark.slow

@@ -1,10 +1,12 @@
 import threading
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
 from types import SimpleNamespace
 
 import grpc
 import pytest
+from kafka.errors import KafkaError
 
 from bandwatch.access.callers import Caller
 from bandwatch.client import ServiceError
@@ -12,13 +14,14 @@ from bandwatch.client.channel import connect
 from bandwatch.client.sensors import fetch_bundle, forget_sensor
 from bandwatch.fleet.limits import MAX_CALLS_PER_SENSOR, MAX_REPORTS_PER_S, Allowance
 from bandwatch.messaging.codec import encode_block, encode_edge_results
+from bandwatch.messaging.topics import IQ
 from bandwatch.sensor.uplink import Uplink
 from bandwatch.v1.access_pb2 import Role
 from bandwatch.v1.sensors_pb2 import SensorReport
 from bandwatch.v1.sensors_pb2_grpc import SensorsStub
 from tests.fleet.test_checks import with_emission
 from tests.pipeline.helpers import burst_blocks
-from tests.sensor.ingest import Ingest
+from tests.sensor.ingest import Ingest, eventually
 
 (BLOCK,) = burst_blocks("roof", 1)
 
@@ -109,3 +112,20 @@ def test_a_sensors_oldest_call_makes_way_for_its_newest(ingest):
             next(calls[-1])
         assert calls[0].code() == grpc.StatusCode.CANCELLED
         assert all(call.is_active() for call in calls[1:])
+
+
+def test_blocks_go_to_kafka_together_and_none_is_acknowledged_before_it_is_there(ingest):
+    receipts = []
+    ingest.topics[IQ] = SimpleNamespace(send=lambda *_: receipts.append(Future()) or receipts[-1])
+    with connect(ingest.config, "ingest") as channel:
+        records = iter([encode_block(BLOCK)] * 20)
+        call = channel.stream_stream("/bandwatch.v1.Ingest/Publish")(records)
+        eventually(lambda: len(receipts) == 8)
+        receipts[0].set_result(None)
+        receipts[2].set_result(None)
+        next(call)
+        eventually(lambda: len(receipts) == 9)
+        receipts[1].set_exception(KafkaError("no"))
+        with pytest.raises(grpc.RpcError, match="Kafka did not take the record"):
+            next(call)
+    assert len(receipts) == 9

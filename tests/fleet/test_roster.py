@@ -78,3 +78,22 @@ def test_a_reader_gets_each_spectrum_once_even_if_the_clock_goes_back(now, repli
         cursor = page.cursor
         assert [spectrum.time_unix_ns for spectrum in page.spectra] == [index]
     assert len(other.spectra("roof", 0).spectra) == SPECTRA_KEPT
+
+
+def test_two_sensors_with_one_id_clash_but_one_that_reconnects_does_not(now, replicas):
+    one, other = replicas
+    for port in range(8):
+        one.note_report(SensorReport(name="restless"), f"ipv4:192.0.2.1:{port}")
+        replicas[port % 2].note_report(SensorReport(name="twin"), f"ipv6:%5B::{port % 2}%5D:9")
+    assert states(other) == {"restless": "ok", "twin": "unwell"}
+    assert "at [::0]:9 and [::1]:9" in other.clashes()["twin"]
+    for _ in range(6):
+        one.note_report(SensorReport(name="twin"), "ipv6:%5B::1%5D:9")
+    assert states(other)["twin"] == "ok"
+
+
+def test_a_sensor_falls_silent_though_the_clock_was_set_back(now, replicas):
+    one, _ = replicas
+    one.note_report(SensorReport(name="roof", spool_limit_bytes=1))
+    now.unix_s -= 900
+    assert states(one) == {"roof": "silent"}

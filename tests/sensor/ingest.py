@@ -2,8 +2,7 @@
 
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import grpc
 
@@ -28,14 +27,15 @@ def eventually(condition, timeout_s=60):
 
 
 class Records(list):
-    def publish(self, record, _is_wanted):
+    def send(self, record, _is_wanted):
         self.append(record)
-        return True
+        (receipt := Future()).set_result(None)
+        return receipt
 
 
 class Unlimited:
-    def admit(self, *_):
-        return nullcontext()
+    def in_turn(self, _sensor, _size_bytes, send, is_wanted):
+        return send(is_wanted)
 
 
 class Ingest:

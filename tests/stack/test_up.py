@@ -5,9 +5,10 @@ import signal
 import socket
 import ssl
 import stat
+import struct
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -19,6 +20,9 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
+from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource
+from kafka.errors import KafkaError
 
 from bandwatch.access.certificates import hosts_of as hosts_in
 from bandwatch.access.certificates import new_authority
@@ -28,6 +32,7 @@ from bandwatch.client import ServiceError, is_drained, list_results, load_config
 from bandwatch.client.channel import connect
 from bandwatch.client.config import GRPC_SERVICES, SERVICES, split_address
 from bandwatch.client.tokens import issue_config, revoke_token
+from bandwatch.messaging.cluster import Security
 from bandwatch.sensor.uplink import Uplink
 from bandwatch.serving.launch import find_service
 from bandwatch.serving.ports import USUAL_PORTS
@@ -132,6 +137,43 @@ def test_it_keeps_its_data(first_run, guarded):
 def test_only_the_services_take_the_host(guarded):
     for child in guarded.process.children():
         assert hosts_of([child]) == ({HOST, OTHER_HOST} if "serve" in child.cmdline() else {HOST})
+
+
+def kafka_login(guarded, password=None):
+    password = password or (guarded.path.parent / "kafka/password").read_text().strip()
+    return Security(None, "PLAIN", "bandwatch", password).client_options()
+
+
+def test_with_tokens_kafka_is_closed_to_other_users(guarded):
+    folder = guarded.path.parent / "kafka"
+    (broker,) = (child for child in guarded.process.children() if "kafka.Kafka" in child.cmdline())
+    ports = [one.laddr.port for one in broker.net_connections() if one.status == psutil.CONN_LISTEN]
+    assert len(ports) == 2  # the controller's too
+    for port in ports:
+        # A request that both would answer: DescribeCluster, version 0.
+        request = struct.pack(">hhih", 60, 0, 1, -1) + bytes(3)
+        with socket.create_connection((HOST, port), 30) as connection:
+            connection.sendall(struct.pack(">i", len(request)) + request)
+            assert connection.recv(1) == b""
+    with pytest.raises(KafkaError):
+        KafkaAdminClient(
+            bootstrap_servers=guarded.config.address("kafka"),
+            bootstrap_timeout_ms=1000,
+            **kafka_login(guarded, "wrong"),
+        )
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    password = (folder / "password").read_text().strip()
+    assert not any(password in repr(child.cmdline()) for child in guarded.process.children())
+    assert not any(password in log.read_text() for log in guarded.path.parent.glob("logs/*"))
+
+
+def test_the_broker_flushes_each_batch_of_every_topic(guarded):
+    servers = guarded.config.address("kafka")
+    with closing(KafkaAdminClient(bootstrap_servers=servers, **kafka_login(guarded))) as admin:
+        topics = [ConfigResource("TOPIC", name) for name in admin.list_topics()]
+        described = admin.describe_configs(topics, config_filter="all")["topic"]
+    assert {"tokens", "iq", "__consumer_offsets"} < described.keys()
+    assert {configs["flush.messages"]["value"] for configs in described.values()} == {"1"}
 
 
 def issued(guarded, role):
