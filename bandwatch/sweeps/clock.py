@@ -62,6 +62,7 @@ class Clock:
         first_s, second_s = np.take(starts_s, of_row, axis=1) + second_of_day % 3600
         latest_s = np.maximum(np.maximum.accumulate(first_s), self._latest_s)
         is_back = (first_s < second_s) & (first_s < latest_s - _MAX_DISORDER_S)
-        times_s = np.where(np.logical_or.accumulate(is_back), np.fmax(first_s, second_s), first_s)
+        has_stepped = np.logical_or.accumulate(is_back)
+        times_s: Array = np.where(has_stepped, np.fmax(first_s, second_s), first_s)
         self._latest_s = times_s[-1]
         return times_s

@@ -53,3 +53,15 @@ def test_a_sweep_log_has_a_map_and_each_result_a_spectrum(tmp_path):
     assert levels_db[widths < 0.5].max() - np.median(levels_db[widths > 2]) == pytest.approx(
         25, abs=6
     )
+
+
+def test_what_was_left_out_is_counted(tmp_path):
+    def classifier(blocks, tally):
+        tally.artefacts["spur"] += len(list(blocks))
+        tally.overflow += 7
+        return []
+
+    found = survey(write_log(tmp_path, 88, []), ReaderOptions(), False, classifier)
+    artefacts, overflow = found["omissions"]
+    assert " spur." in artefacts
+    assert ": 7 of the weakest" in overflow

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -40,7 +41,7 @@ class Sensor:
 
 @pytest.fixture
 def sensor(stack, cluster):
-    with closing(KafkaProducer(**cluster.client_options)) as producer:
+    with closing(KafkaProducer(enable_idempotence=False, **cluster.client_options)) as producer:
         sensor = Sensor(stack, producer)
         sensor.send(3)
         wait_until(lambda: sensor.stored() == sensor.sent)
@@ -61,7 +62,27 @@ def test_an_offset_from_a_lost_end_of_the_log_skips_nothing(stack, sensor, sent_
     sensor.send(sent_meanwhile)
     stack.start("history")
     sensor.send(6)
-    wait_until(lambda: sensor.sent[-1] in sensor.stored())
+    wait_until(lambda: sensor.sent[-1] in (sensor.stored() or ()))
+    assert sensor.stored() == sensor.sent
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_history_running", [False, True])
+def test_a_log_that_loses_its_end_and_grows_again_skips_nothing(stack, sensor, is_history_running):
+    segment = max(stack.data_dir.glob(f"kafka/**/{RESULTS.name}-0/*.log"))
+    kept_bytes = segment.stat().st_size
+    sensor.send(5)
+    wait_until(lambda: sensor.stored() == sensor.sent)
+    wait_for_history(stack)
+    history = stack.children["history"]
+    history.send_signal(signal.SIGSTOP) if is_history_running else stack.stop("history")
+    stack.children["kafka"].send_signal(signal.SIGKILL)
+    stack.stop("kafka")
+    os.truncate(segment, kept_bytes)
+    stack.start("kafka")
+    sensor.send(9)
+    history.send_signal(signal.SIGCONT) if is_history_running else stack.start("history")
+    wait_until(lambda: sensor.sent[-1] in (sensor.stored() or ()))
     assert sensor.stored() == sensor.sent
 
 
@@ -98,7 +119,7 @@ def test_a_follower_gets_each_result_once_through_a_kill_and_a_lost_index(stack,
     ):
         try:
             wait_until(has_printed_the_last)
-            os.kill(stack.children["history"].pid, 9)
+            stack.children["history"].send_signal(signal.SIGKILL)
             sensor.send(3)
             wait_until(has_printed_the_last)
             wait_for_history(stack)
