@@ -76,6 +76,13 @@ services:
     image: apache/kafka:4.1.1
     restart: unless-stopped
     stop_grace_period: 1m
+    # Kafka takes a write that fails while it recovers for a corrupt log, and empties that.
+    command:
+      - sh
+      - -c
+      - >-
+        df -Pk /var/lib/kafka/data | awk 'NR == 2 && $$4 < 65536 {print "the disk is full"; exit 1}'
+        && exec /etc/kafka/docker/run
     environment:
       CLUSTER_ID: YmFuZHdhdGNoLWthZmthMQ
       KAFKA_HEAP_OPTS: -Xmx512m

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bandwatch.messaging.topics import MIB
 
-_FULL_BELOW_BYTES = 32 * MIB  # a writer that fails frees a little
+_FULL_BELOW_BYTES = 64 * MIB
 
 
 def full_disk(folder: Path) -> str:

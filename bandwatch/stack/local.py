@@ -177,7 +177,10 @@ class LocalStack:
         sync(self.data_dir)
         for name, (command, folder, environment) in plans.items():
             log = self.data_dir / "logs" / f"{name}.log"
-            self.children[name] = Child(name, command, folder, log, environment, self._notify)
+            # Kafka takes a write that fails while it recovers for a corrupt log, and empties that.
+            needs_room = name == "kafka"
+            child = Child(name, command, folder, log, environment, self._notify, needs_room)
+            self.children[name] = child
         if wait:
             self.wait_until_ready(*names)
 

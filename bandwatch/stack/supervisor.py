@@ -30,7 +30,10 @@ class Child:
         log: Path,
         environment: Mapping[str, str],
         notify: Callable[[str], None],
+        needs_room: bool = False,
     ) -> None:
+        """One that `needs_room` is not started while its folder's disk is full."""
+        self._needs_room = needs_room
         self.name, self.log = name, log
         self.exits = 0
         self._command, self._folder, self._notify = tethered(command), folder, notify
@@ -93,6 +96,8 @@ class Child:
 
     def _run_once(self) -> str:
         """Return why it ended."""
+        if self._needs_room and (full := full_disk(self._folder)):
+            return full
         self.log.parent.mkdir(parents=True, exist_ok=True)
         with self._starting, self.log.open("ab") as log:
             if self._stopping.is_set():

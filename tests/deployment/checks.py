@@ -1,6 +1,7 @@
 """What every deployment must do."""
 
 import json
+import subprocess
 import time
 
 from bandwatch.client import is_drained, load_config
@@ -26,6 +27,16 @@ def assert_flushes_before_it_acknowledges(rehearsal, broker):
     """By the properties that the image's wrapper made."""
     properties = (rehearsal.root(broker) / "config/server.properties").read_text()
     assert "log.flush.interval.messages=1" in properties.splitlines()
+
+
+def assert_starts_only_with_room(broker):
+    """Its own command, with a `df` that says what it is told, and the image's start left out."""
+    *shell, script = broker.arguments
+    assert script.endswith("exec /etc/kafka/docker/run")
+    for free_kib, words in (65_535, "the disk is full"), (2**30, "started"):
+        df = f"df() {{ echo Heading; echo /dev/sda 9 9 {free_kib} 9% /; }}; "
+        command = [*shell, df + script.replace("/etc/kafka/docker/run", "echo started")]
+        assert subprocess.run(command, capture_output=True, text=True).stdout.strip() == words
 
 
 def assert_all_stop_on_sigterm(rehearsal, grace_s):

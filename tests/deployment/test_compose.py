@@ -106,6 +106,10 @@ def test_the_broker_flushes_before_it_acknowledges(compose):
     checks.assert_flushes_before_it_acknowledges(compose, "kafka")
 
 
+def test_the_broker_does_not_start_on_a_full_disk(config):
+    checks.assert_starts_only_with_room(compose_containers(config)["kafka"])
+
+
 def test_a_recording_goes_through(compose, tmp_path):
     checks.assert_a_recording_goes_through(partial(cli, compose), compose.config_path, tmp_path)
 

@@ -48,6 +48,11 @@ def assert_a_recording_goes_through(pods, folder):
     checks.assert_a_recording_goes_through(as_operator, pods.config_path, folder)
 
 
+@pytest.mark.parametrize("overlay", ["one-node", "bundled"])
+def test_a_broker_does_not_start_on_a_full_disk(overlay):
+    checks.assert_starts_only_with_room(pod_containers(manifests(overlay))["kafka-0.kafka"])
+
+
 def test_one_node(tmp_path):
     containers = pod_containers(manifests("one-node"))
     for name in "preprocess", "classify":

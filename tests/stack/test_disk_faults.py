@@ -48,6 +48,7 @@ def test_a_full_disk_is_named_and_outlasted(tmp_path):
         ThreadPoolExecutor() as pool,
     ):
         stack.start_all()
+        Uplink(stack.config).publish(blocks[:1])
         # By a backlog: ingest stops short of the end, and the broker lives on.
         stack.stop("preprocess")
         leave_free(200 * 2**20)
@@ -59,10 +60,10 @@ def test_a_full_disk_is_named_and_outlasted(tmp_path):
 
         # By something else, which takes the broker down.
         subprocess.run(["dd", "if=/dev/zero", f"of={filler}.2", "bs=64k"], capture_output=True)
-        sending = pool.submit(Uplink(stack.config).publish, blocks)
+        sending = pool.submit(Uplink(stack.config).publish, blocks[1:])
         wait_until(lambda: all("is full" in stack.problem(name) for name in GRPC_SERVICES), 60)
         assert "is full" in bandwatch("status", config=stack.config_path, status=1).stderr
-        wait_until(lambda: any("kafka ended (the disk of" in line for line in news), 60)
+        wait_until(lambda: sum("kafka ended (the disk of" in line for line in news) >= 3, 60)
         for path in disk.root.glob("filler*"):
             path.unlink()
         sending.result()

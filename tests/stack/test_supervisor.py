@@ -1,8 +1,11 @@
 import shutil
 import threading
+from types import SimpleNamespace
 
 import pytest
 
+from bandwatch.serving.settings import load_settings
+from bandwatch.stack.local import LocalStack, StackError
 from bandwatch.stack.supervisor import Child
 from tests.pipeline.helpers import wait_until
 
@@ -26,3 +29,16 @@ def test_a_child_is_started_again_whatever_becomes_of_our_output(fault, tmp_path
     finally:
         is_over.set()
         child.stop()
+
+
+def test_the_broker_is_not_started_on_a_full_disk(tmp_path, monkeypatch):
+    """It would empty its logs, and with them every token and label."""
+    usage = SimpleNamespace(free=2**20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _path: usage)
+    monkeypatch.setattr(LocalStack, "_plan", lambda *_: (["touch", "started"], tmp_path, {}))
+    with LocalStack(load_settings(data_dir=tmp_path)) as stack:
+        with pytest.raises(StackError, match=r"kafka does not start: the disk of .* is full"):
+            stack.start("kafka")
+        assert not (tmp_path / "started").exists()
+        usage.free = 2**30
+        wait_until((tmp_path / "started").exists)

@@ -30,6 +30,13 @@ spec:
       containers:
         - name: main
           image: apache/kafka:4.1.1
+          # Kafka takes a write that fails while it recovers for a corrupt log, and empties that.
+          args:
+            - sh
+            - -c
+            - >-
+              df -Pk /var/lib/kafka/data | awk 'NR == 2 && $4 < 65536 {print "the disk is full"; exit 1}'
+              && exec /etc/kafka/docker/run
           securityContext:  # it writes its configuration into its own folder at each start
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
