@@ -193,6 +193,7 @@ def run(cuts, seed, tell=lambda _news: None):
                     tell(f"cut {number}, at the start, with {cut_power(stack, disk, rng)} flushed")
                     continue
                 stack.start_all()
+                assert "prometheus" in stack.children, "Prometheus did not start"
                 operator.check(stack.config)
                 sensors = sensors or [
                     held.enter_context(closing(Sensor(stack, link, scratch, 30 + n, speed)))

@@ -233,15 +233,22 @@ class LocalStack:
         deadline_s = time.monotonic() + _START_TIMEOUT_S
         exits_before = {child: child.exits for child in self.children.values()}
         for name in names:
-            while not self._is_ready(name):
-                for child, exits in exits_before.items():
-                    if child.exits - exits > _EXITS_FORGIVEN_AT_START:
-                        cause = child.last_words()
-                        raise StackError(f"{child.name} does not start: {cause}. Log: {child.log}")
+            while name in self.children and not self._is_ready(name):
+                for child in list(self.children.values()):
+                    if child.exits - exits_before.get(child, 0) > _EXITS_FORGIVEN_AT_START:
+                        self._give_up(child)
                 if time.monotonic() > deadline_s:
-                    log = self.children[name].log
+                    log = self.data_dir / "logs" / f"{name}.log"
                     raise StackError(f"{name} is not ready after {_START_TIMEOUT_S} s. Log: {log}")
                 time.sleep(0.2)
+
+    def _give_up(self, child: Child) -> None:
+        news = f"{child.name} does not start: {child.last_words()}. Log: {child.log}"
+        if child.name != "prometheus":
+            raise StackError(news)
+        self.stop(child.name)
+        folder = self.data_dir / child.name
+        self._notify(f"{news}. The rest runs without it. If its data are damaged, delete {folder}")
 
     def problem(self, name: str, probe: str = "healthz") -> str:
         """What a service or worker says is wrong with it, or ""."""

@@ -1,6 +1,7 @@
 """A Prometheus server that scrapes the services."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,9 @@ _ALERTS = Path(__file__).with_name("alerts.yml")
 def prepare_prometheus(folder: Path, port: int, metrics_ports: Mapping[str, int]) -> list[str]:
     """Configure Prometheus in `folder`, and return the command that runs it from there."""
     folder.mkdir(parents=True, exist_ok=True)
+    # A power cut can leave one of these empty, and Prometheus 2.34 then will not start. It makes
+    # them again from its write-ahead log.
+    shutil.rmtree(folder / "data" / "chunks_head", ignore_errors=True)
     jobs = [
         {"job_name": name, "static_configs": [{"targets": [f"{HOST}:{metrics_port}"]}]}
         for name, metrics_port in metrics_ports.items()

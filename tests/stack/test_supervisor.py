@@ -42,3 +42,17 @@ def test_the_broker_is_not_started_on_a_full_disk(tmp_path, monkeypatch):
         assert not (tmp_path / "started").exists()
         usage.free = 2**30
         wait_until((tmp_path / "started").exists)
+
+
+def test_prometheus_starts_after_a_power_cut_and_is_done_without_if_it_cannot(tmp_path):
+    news, data = [], tmp_path / "prometheus/data"
+    (data / "chunks_head").mkdir(parents=True)
+    (data / "chunks_head/000001").write_bytes(bytes(2**17))
+    with LocalStack(load_settings(data_dir=tmp_path), news.append) as stack:
+        stack.start("prometheus")
+        assert "prometheus" in stack.children and not news
+        stack.stop("prometheus")
+        shutil.rmtree(data)
+        data.write_text("not a folder")
+        stack.start("prometheus")
+        assert any("The rest runs without it" in line for line in news)
