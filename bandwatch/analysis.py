@@ -64,9 +64,9 @@ def preprocess(
     if model.manifest.input_kind != (kind := input_kind(block)):
         raise BlockError(f"the model {model.manifest.name} does not take {_INPUT_NAMES[kind]}")
     if isinstance(block, PsdBlock):
-        from bandwatch.sweeps.features import preprocess_sweeps  # loads Numba, which IQ never needs
+        from bandwatch.sweeps.features import preprocess_sweeps  # slow, and IQ never needs it
 
-        return preprocess_sweeps(block, model)
+        return preprocess_sweeps(block, model, tally)
     if isinstance(block, FrameBlock):
         if block.frame_length != model.frame_length:
             raise BlockError(
@@ -74,13 +74,15 @@ def preprocess(
             )
         frames = block.samples().reshape(-1, 1, block.frame_length)
         return _in_records(model, frame_emissions(block), frames, None)
-    seen = sight(block, model.manifest.framing)
+    seen = sight(block, model.manifest.framing, tally, explain)
     return _in_records(model, seen.emissions, seen.frames, seen.measures) if seen else []
 
 
-def sight(block: IqBlock, framing: Framing) -> Sighting | None:
+def sight(
+    block: IqBlock, framing: Framing, tally: Tally | None = None, explain: bool = False
+) -> Sighting | None:
     """All that the front end makes of a block, or None if it is quiet."""
-    if not (found := find_emissions(block, framing.samples_per_bandwidth)):
+    if not (found := find_emissions(block, framing.samples_per_bandwidth, tally, explain)):
         return None
     channels = [channel for _, channel in found]
     frames = np.stack([cut_frames(channel.samples, framing) for channel in channels])
@@ -125,7 +127,9 @@ def classify(
 def _results(emissions: list[Emission], probabilities: Floats, model: Model) -> list[Result]:
     likeliest = np.argsort(-probabilities, axis=1, kind="stable")[:, :PROBABILITIES_KEPT]
     return [
-        Result(emission, *verdict, model.id, {model.labels[i]: row[i] for i in kept})
+        Result(emission, UNKNOWN, UNKNOWN, 0.0, model.id)
+        if emission.artefact
+        else Result(emission, *verdict, model.id, {model.labels[i]: row[i] for i in kept})
         for emission, verdict, row, kept in zip(
             emissions,
             verdicts(probabilities, model.manifest),

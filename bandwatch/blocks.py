@@ -16,6 +16,7 @@ MAX_UNIX_NS = 9 * 10**18  # in the year 2255; records hold times in 64 bits
 MIN_CORE_SAMPLES, MAX_CORE_SAMPLES = 2**14, 2**19
 MARGINS_PER_CORE = 16
 MAX_BLOCK_SAMPLES = MAX_CORE_SAMPLES + 2 * MAX_CORE_SAMPLES // MARGINS_PER_CORE
+_SAFE_PEAKS = (2.0**-6, 2.0**6)  # within these, fourth powers stay within float32
 
 
 class BlockError(BandwatchError):
@@ -112,6 +113,18 @@ class SampleRun:
         values = np.subtract(self.components(), np.float32(form.zero), dtype=np.float32)
         values *= np.float32(1 / form.full_scale)
         return values.view(np.complex64)
+
+    def at_safe_level(self) -> tuple[Samples, float]:
+        """The samples over a scale, and that scale. Floats come at any level."""
+        samples = self.samples()
+        if self.stream.format != "cf32":
+            return samples, 1.0
+        parts = samples.view(np.float32)
+        peak = float(max(parts.max(), -parts.min()))
+        if peak == 0 or _SAFE_PEAKS[0] <= peak <= _SAFE_PEAKS[1]:
+            return samples, 1.0
+        exponent = math.frexp(peak)[1] + 1  # and so clear of the rails
+        return np.ldexp(parts, -exponent).view(np.complex64), 2.0**exponent
 
 
 @dataclass(frozen=True)

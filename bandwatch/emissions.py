@@ -2,22 +2,18 @@
 
 import hashlib
 import math
+from dataclasses import replace
 
 import numpy as np
+import scipy.fft
 
-from bandwatch.arrays import Array, Samples
-from bandwatch.blocks import FORMATS, FrameBlock, IqBlock, SampleRun
+from bandwatch.blocks import FrameBlock, IqBlock, SampleRun
 from bandwatch.dsp.channel import Channel
-from bandwatch.dsp.detection import detect
-from bandwatch.dsp.fourier import fft
-from bandwatch.dsp.kernels import COMPILED, Kernels
+from bandwatch.dsp.measures import FRONT_END
 from bandwatch.dsp.spectra import order_statistic, power_of
 from bandwatch.dsp.transforms import unit_power
 from bandwatch.evidence import as_cs8
-from bandwatch.results import Cut, Emission
-
-EXCERPT_SAMPLES = 4608  # the span of the longest default frame
-_SAFE_PEAKS = (2.0**-6, 2.0**6)  # within these, fourth powers stay within float32
+from bandwatch.results import Cut, Emission, Tally
 
 
 def emission_id(source: str, stream_id: str, *position: int) -> str:
@@ -26,31 +22,36 @@ def emission_id(source: str, stream_id: str, *position: int) -> str:
 
 
 def find_emissions(
-    block: IqBlock, samples_per_bandwidth: float, kernels: Kernels = COMPILED
+    block: IqBlock, samples_per_bandwidth: float, tally: Tally | None = None, explain: bool = False
 ) -> list[tuple[Emission, Channel]]:
-    """The emissions that reach into the block's core. Their channels include the margins."""
-    components, scale = _at_safe_level(block)
-    rate_hz, full_scale = block.stream.rate_hz, FORMATS[block.stream.format].full_scale
-    core_start, core_stop = block.lead_samples, block.lead_samples + block.core_samples
-    channels = detect(components, full_scale, rate_hz, samples_per_bandwidth, kernels)
-    found = []
-    for index, channel in enumerate(channels):
-        start, stop = max(channel.start, core_start), min(channel.stop, core_stop)
-        if start >= stop:
+    """The emissions that reach into the block's core. Their channels include the margins.
+
+    What is left out is added to `tally`. With `explain`, the artefacts follow, marked.
+    """
+    from bandwatch.detection.iq.detector import detect  # loads Numba, which few services need
+
+    samples, scale = block.at_safe_level()
+    core = range(block.lead_samples, block.lead_samples + block.core_samples)
+    rate_hz, found = block.stream.rate_hz, []
+    detections = detect(samples, rate_hz, samples_per_bandwidth, core, tally or Tally(), explain)
+    for index, (channel, artefact) in enumerate(detections):
+        start, stop = max(channel.start, core.start), min(channel.stop, core.stop)
+        if not (on_samples := int(np.diff(channel.on.clip(core.start, core.stop)).sum())):
             continue
         emission = _emission(
             block,
-            index,
-            range(start - core_start, stop - core_start),
+            (index, FRONT_END),  # another front end finds other signals at the same places
+            range(start - core.start, stop - core.start),
             offset=channel.offset,
             bandwidth=channel.bandwidth,
             snr=channel.snr,
             power=channel.power * scale**2,
             cut=Cut(Cut.START * (channel.start < start) | Cut.END * (channel.stop > stop)),
-            excerpt=as_cs8(_loudest(channel.samples)).tobytes(),
-            excerpt_rate=channel.rate,
+            excerpt=as_cs8(channel.excerpt).tobytes(),
+            excerpt_rate=channel.excerpt_rate,
         )
-        found.append((emission, channel))
+        marked = replace(emission, occupancy=on_samples / (stop - start), artefact=artefact)
+        found.append((marked, channel))
     return found
 
 
@@ -58,14 +59,14 @@ def frame_emissions(block: FrameBlock) -> list[Emission]:
     """One for each frame, as wide as the band; the quietest bins stand in for the noise."""
     frames = block.samples().reshape(-1, block.frame_length)
     window = np.hanning(block.frame_length + 2)[1:-1].astype(np.float32)
-    spectra = power_of(fft(unit_power(frames) * window)) + 1e-20
+    spectra = power_of(scipy.fft.fft(unit_power(frames) * window)) + 1e-20
     noise = order_statistic(spectra, 0.25) / -math.log(0.75)
     snrs = np.maximum(spectra.mean(axis=1) / noise - 1, 0.01)
     powers = 2 * np.square(frames.view(np.float32), dtype=np.float64).mean(axis=1)
     return [
         _emission(
             block,
-            index,
+            (index,),
             range(index * block.frame_length, (index + 1) * block.frame_length),
             offset=0.0,
             bandwidth=1.0,
@@ -81,27 +82,9 @@ def frame_emissions(block: FrameBlock) -> list[Emission]:
     ]
 
 
-def _at_safe_level(block: IqBlock) -> tuple[Array, float]:
-    """The block's components over a scale, and that scale. Floats come at any level."""
-    components = block.components()
-    if block.stream.format != "cf32":
-        return components, 1.0
-    peak = float(max(components.max(), -components.min()))
-    if peak == 0 or _SAFE_PEAKS[0] <= peak <= _SAFE_PEAKS[1]:
-        return components, 1.0
-    exponent = math.frexp(peak)[1]
-    return np.ldexp(components, -exponent), 2.0**exponent
-
-
-def _loudest(samples: Samples) -> Samples:
-    starts = range(0, max(len(samples) - EXCERPT_SAMPLES, 0) + 1, EXCERPT_SAMPLES // 2)
-    stretches = (samples[start : start + EXCERPT_SAMPLES] for start in starts)
-    return max(stretches, key=lambda stretch: np.vdot(stretch, stretch).real)
-
-
 def _emission(
     block: SampleRun,
-    index: int,
+    place: tuple[int, ...],
     span: range,
     *,
     offset: float,
@@ -117,7 +100,7 @@ def _emission(
     start_s = (block.first_sample + span.start) / stream.rate_hz
     offset_hz = offset * stream.rate_hz
     return Emission(
-        id=emission_id(stream.source, stream.stream_id, block.first_sample, index),
+        id=emission_id(stream.source, stream.stream_id, block.first_sample, *place),
         source=stream.source,
         stream_id=stream.stream_id,
         start_s=start_s,

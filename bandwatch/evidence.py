@@ -12,7 +12,7 @@ import numpy as np
 
 from bandwatch.arrays import Array, Floats, Samples
 from bandwatch.dsp.framing import Framing
-from bandwatch.dsp.measures import MEASURE_COUNT, MEASURES_VERSION
+from bandwatch.dsp.measures import BASIC_COUNT, MEASURE_COUNT, MEASURES_VERSION
 
 FORMAT_VERSION = 1
 # The two versions, a checksum of the framing, and how many frames, values in each, and measures.
@@ -83,7 +83,8 @@ def _parts(evidence: bytes) -> _Parts | None:
     split = _HEADER.size + _REAL.itemsize * size
     if version != FORMAT_VERSION or not 0 < len(evidence) - split == 2 * count * length:
         return None
-    if checksum and (measures_version, size) != (MEASURES_VERSION, MEASURE_COUNT):
+    is_known = measures_version == MEASURES_VERSION and size in (BASIC_COUNT, MEASURE_COUNT)
+    if checksum and not is_known:
         return None
     measures = np.frombuffer(evidence[_HEADER.size : split], _REAL).astype(np.float32)
     is_finite = np.isfinite(measures).all()

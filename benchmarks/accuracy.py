@@ -3,6 +3,7 @@
     python -m benchmarks.accuracy scenes [--count 1000] [--seed 2027]
     python -m benchmarks.accuracy noise [--minutes 10] [--rate 250k]
     python -m benchmarks.accuracy robustness FOLDER      # real captures, with a labels.csv
+    python -m benchmarks.accuracy mixed FOLDER           # the same, eleven to a band
     python -m benchmarks.accuracy gnuradio FOLDER        # written by gnuradio_signals.py
     python -m benchmarks.accuracy strangers FOLDER BUNDLE...   # each trained with --leave-out
 
@@ -22,15 +23,23 @@ from scipy.signal import resample_poly
 from bandwatch import load_model
 from bandwatch.analysis import analyse
 from bandwatch.blocks import Stream, core_samples_for, cut_blocks
+from bandwatch.detection.iq.receiver import dc_offset
 from bandwatch.joining import join_results
 from bandwatch.recordings import ReaderOptions, open_recording
 from bandwatch.results import UNKNOWN
+from bandwatch.simulation.air import Air
 from bandwatch.simulation.matching import audit, match
 from bandwatch.simulation.receiver import receive
 from bandwatch.simulation.scenes import random_scene
+from bandwatch.simulation.shaping import white_noise
 from bandwatch.units import parse_hz
 
 SCENE_RATES_HZ = {12e3: 0.15, 48e3: 0.15, 250e3: 0.55, 1.024e6: 0.07, 2.4e6: 0.04, 20e6: 0.04}
+MIXED, MIXED_SAMPLES = 11, 2**18
+RIGHT_FAMILIES = {  # for those in a labels.csv that are not a family's name
+    **{"GMSK": ["FSK"], "MSK": ["FSK", "PSK"], "WBFM": ["FM"], "NBFM": ["FM"], "PPM": ["OOK"]},
+    **{"TIMECODE": ["CARRIER", "OOK", "AM"], "SCFDMA": ["OFDM", "PSK"]},
+}
 OUR_NAME = {"GFSK": "2FSK", "WFM": "WBFM", "NFM": "NBFM"}
 
 
@@ -92,6 +101,8 @@ def read_capture(folder, row):
     if row["format"] == "mat":
         variables = loadmat(path)
         return variables["y_I"].ravel() + 1j * variables["y_Q"].ravel(), rate_hz
+    if row["format"] == "npy":
+        return np.load(path), rate_hz
     is_raw = row["format"] not in ("wav", "sigmf")
     options = ReaderOptions(rate_hz, format=row["format"]) if is_raw else ReaderOptions()
     blocks = open_recording(path, options).blocks("", "")
@@ -106,13 +117,18 @@ def altered(samples, rate_hz):
     turn = np.exp(2j * np.pi * 0.07 * np.arange(len(samples)))
     yield "moved by 7 % of the rate", (samples - samples.mean()) * turn + samples.mean(), rate_hz
     yield "resampled by 1.5", resample_poly(samples, 3, 2), 1.5 * rate_hz
+    yield "resampled by 3", resample_poly(samples, 3, 1), 3 * rate_hz
     yield "mirrored", samples.conj(), rate_hz
     yield "DC of half the RMS", samples + samples.std() * (0.4 + 0.3j), rate_hz
 
 
+def labelled_rows(folder):
+    with (folder / "labels.csv").open(newline="", encoding="utf-8") as table:
+        return list(csv.DictReader(table))
+
+
 def robustness(model, options):
-    with (options.folder / "labels.csv").open(newline="", encoding="utf-8") as table:
-        rows = list(csv.DictReader(table))
+    rows = labelled_rows(options.folder)
     held = defaultdict(Counter)
     for row in rows:
         samples, rate_hz = read_capture(options.folder, row)
@@ -128,6 +144,57 @@ def robustness(model, options):
         change: {field: count / len(rows) for field, count in counts.items()}
         for change, counts in held.items()
     }
+
+
+def loudest_stretch(samples):
+    """Less the receiver's DC offset, which would be a carrier anywhere but at 0 Hz."""
+    samples = samples - dc_offset(samples.astype(np.complex64))
+    totals = np.cumsum(np.abs(samples) ** 2, dtype=np.float64)
+    gains = totals[MIXED_SAMPLES:] - totals[:-MIXED_SAMPLES] if len(totals) > MIXED_SAMPLES else [0]
+    return samples[np.argmax(gains) :][:MIXED_SAMPLES]
+
+
+def in_one_band(rng, recordings):
+    """Side by side at twelve times their rate, with their peak powers up to 25 dB apart."""
+    air = Air(1, (MIXED + 1) * MIXED_SAMPLES)
+    for place, samples in enumerate(recordings):
+        peak = np.sqrt(np.convolve(np.abs(samples) ** 2, np.ones(64) / 64).max())
+        level = 10 ** (rng.uniform(-25, 0) / 20) / peak
+        air.place(level * samples, MIXED + 1, (place - MIXED // 2) / (MIXED + 1))
+    return air.samples() + 1e-4 * white_noise(rng, air.sample_count)
+
+
+def mixed(model, options):
+    """Of the recordings that are right alone, how many keep their family among ten others.
+
+    Where a rate has too few recordings, others fill the band as if they had that rate too.
+    """
+    rng, by_rate = np.random.default_rng(options.seed), defaultdict(list)
+    for row in labelled_rows(options.folder):
+        samples, rate_hz = read_capture(options.folder, row)
+        samples = loudest_stretch(samples)
+        family = answer(results_for(model, samples, rate_hz), "family")
+        if family in RIGHT_FAMILIES.get(row["family"], [row["family"]]):
+            by_rate[rate_hz].append((samples, row["path"], family))
+    everyone, kept = [samples for group in by_rate.values() for samples, _, _ in group], []
+    for rate_hz, group in by_rate.items():
+        rng.shuffle(group)
+        for first in range(0, len(group), MIXED):
+            judged, places = group[first : first + MIXED], rng.permutation(MIXED)
+            band = [everyone[index] for index in rng.choice(len(everyone), MIXED, replace=False)]
+            for place, (samples, _, _) in zip(places, judged, strict=False):
+                band[place] = samples
+            results = results_for(model, in_one_band(rng, band), (MIXED + 1) * rate_hz)
+            for place, (_, path, family) in zip(places, judged, strict=False):
+                own = [
+                    r
+                    for r in results
+                    if round(r.emission.offset_hz / rate_hz) == place - MIXED // 2
+                ]
+                kept.append(answer(own, "family") == family)
+                if options.list and not kept[-1]:
+                    print(f"{path}: {family} became {answer(own, 'family')}")
+    return {"recordings": len(kept), "family_kept": np.mean(kept)}
 
 
 def gnuradio_results(model, folder, families):
@@ -167,7 +234,7 @@ def strangers(model, options):
 
 
 def main():
-    checks = {check.__name__: check for check in (scenes, noise, robustness, gnuradio, strangers)}
+    checks = {c.__name__: c for c in (scenes, noise, robustness, mixed, gnuradio, strangers)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

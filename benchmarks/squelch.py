@@ -21,9 +21,10 @@ from bandwatch.blocks import Stream, core_samples_for, cut_blocks
 from bandwatch.joining import join_results
 from bandwatch.messaging.codec import encode_block
 from bandwatch.sensor.squelch import squelched
+from bandwatch.simulation.air import Truth, amplitude_for
 from bandwatch.simulation.matching import audit, match
 from bandwatch.simulation.receiver import receive, to_cu8
-from bandwatch.simulation.scenes import SIGNAL_LABELS, Truth, amplitude_for, centred_signal
+from bandwatch.simulation.scenes import SIGNAL_LABELS, centred_signal
 from bandwatch.simulation.shaping import log_uniform, phasor
 
 BUSY_SHARE = 0.05

@@ -1,34 +1,45 @@
-"""From a box in the spectrogram to that emission's own samples, centred and at a set rate."""
+"""From a box's baseband to one emission: when it is on, its band and power, and its own samples."""
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
+import scipy.fft
+from scipy import ndimage
 
 from bandwatch.arrays import Array, Floats, Samples
+from bandwatch.dsp.baseband import Basebands
 from bandwatch.dsp.echo import Echo, find_echo
-from bandwatch.dsp.fourier import even_fast_length, fft, ifft
-from bandwatch.dsp.spectra import occupied_band, power_of
-from bandwatch.dsp.spectrogram import HANN_POWER, Box, Spectrogram
-from bandwatch.dsp.stft_kernel import FRAMES_PER_ROW
+from bandwatch.dsp.framing import most_modulated
+from bandwatch.dsp.spectra import OCCUPIED_SHARE, column_sums, group_sums, occupied_band, power_of
+from bandwatch.dsp.stft import LONG_FRAMES_PER_BLOCK
 
-MAX_CHANNEL_SAMPLES = 2**15
-_NARROW_CHANNEL_SAMPLES = 3584  # a block can hold many narrow ones, but few that are wide
-_ECHO_SAMPLES = 2**17
-_MIN_BANDWIDTH_BINS = 0.5
-_CLEAR_OF_NOISE = 1.3
-_LEAST_NOISE = 1e-30  # beside a synthetic signal there may be none at all
+EXCERPT_SAMPLES = 4608  # the span of the longest default frame
+MIN_BANDWIDTH_CYCLES = 144  # in a block, so that even a carrier fills a few frames
+_NARROW_CYCLES, _WIDE_CYCLES = 5000, 25_000  # shown to a model; a block holds few wide signals
+_PAUSE_SAMPLES = 256  # kept on either side of a long pause
+_WIDE, _FULL = 0.2, 0.95  # of the band; a signal that fills it has no centre of its own
+_MAX_SAMPLES = 2**16
+_SPECTRUM_BINS = 1024  # a thousandth of the box
+_CLEAR_OF_NOISE, _MIN_EXCESS = 1.3, 0.2  # over the floor, a bin counts; in all, the band shows
+_MIN_SNR = 0.01  # where nothing stands out
+_SNR_CELLS = 40, 200  # over the SNR and its square: the samples that tell on from off
+_GROUP = 32  # samples, in which the power of a signal that is on is steady
+_ON, _OFF = 6.0, 0.01  # a signal is on from 8 dB over the noise, unless it is 20 dB under its usual
+_FRAGMENT = 0.003  # of the energy of the strongest burst: one with less is a spike of noise
+_PRODUCTS = 0.15  # of a clipped signal's power lies outside its band
+_LINE_TO_REST = 5.0  # a carrier counts for no more than this, beside its sidebands
 
 
 @dataclass(frozen=True)
 class Channel:
     """One emission. Times are in samples of its block, frequencies in cycles a sample."""
 
-    samples: Samples  # its strongest stretch, if all of it would be too many
+    samples: Samples  # for a model: long pauses are shortened, and the most modulated part is kept
+    excerpt: Samples  # for people and decoders: an unbroken stretch, at about the same rate
+    excerpt_rate: float
     rate: float
-    start: int
-    stop: int
+    on: Array  # (spans, 2): the [start, stop) of each time that it is on
     offset: float
     bandwidth: float
     power: float
@@ -36,147 +47,144 @@ class Channel:
     fills_block: bool
     echo: Echo
 
+    @property
+    def start(self) -> int:
+        return int(self.on[0, 0])
 
-def synthesise(view: Spectrogram, frames: slice, low: int, gains: Floats, size: int) -> Samples:
-    """Filter with `gains` from column `low` up, and decimate to `size` samples a frame.
-
-    The result runs from the centre of the first frame to that of the last. Column
-    `low + len(gains) // 2` lands on half the new rate, so the result's FFT is in rising order.
-    """
-    columns = view.columns(frames, low, len(gains))
-    margin = size // 2 - len(gains) // 2
-    sign = (-1) ** (size // 2)  # that of half the rate at a frame's centre
-    weights = gains * np.complex64(sign * size * math.sqrt(HANN_POWER))
-    spectra = np.zeros((len(columns), size), np.complex64)
-    np.multiply(columns, weights, out=spectra[:, margin : margin + len(gains)])
-    pieces = ifft(spectra, out=spectra)
-    if (view.first_bin + low - margin) % 2:  # an odd bin turns half a cycle every hop
-        pieces[1::2] *= -1
-    return np.asarray(pieces[:-1, size // 2 :] + pieces[1:, : size // 2]).ravel()
+    @property
+    def stop(self) -> int:
+        return int(self.on[-1, 1])
 
 
-def pass_band(view: Spectrogram, box: Box) -> tuple[int, Floats]:
-    """The first column, and the gains, of a filter that passes `box` and falls away beside it."""
-    edge = min(max(box.width // 8, 3), (view.bins - box.width) // 2)
-    return box.low - edge, _gains(box.width, edge)
+def channelise(
+    found: Basebands,
+    box: int,
+    noise_floor: Floats,
+    block_samples: int,
+    clipped: float,
+    samples_per_bandwidth: float,
+) -> Channel:
+    """`noise_floor` is (bins,), and `clipped` the share of the box's samples on the rails."""
+    step, noise = int(found.steps[box]), found.passed(box, noise_floor)
+    spans = _on_spans(power_of(found[box]), float(noise.mean()) / step)
+    samples = found[box][spans[0, 0] : spans[-1, 1]]
+    on = np.minimum((found.firsts[box] + spans) * step, block_samples)
+    # The block's cut ends ring, so what comes close to them reaches them.
+    reach = min(4 * step, block_samples // LONG_FRAMES_PER_BLOCK)
+    on[0, 0] *= on[0, 0] > reach
+    on[-1, 1] = block_samples if on[-1, 1] >= block_samples - reach else on[-1, 1]
 
-
-@lru_cache(maxsize=256)
-def _gains(width: int, edge: int) -> Floats:
-    gains = np.ones(width + 2 * edge, np.float32)
-    ramp = np.sin(np.pi / 2 * np.arange(1, edge + 1) / (edge + 1)) ** 2
-    gains[:edge] = gains[::-1][:edge] = ramp
-    gains.flags.writeable = False
-    return gains
-
-
-def loudest_frames(course: Floats, box: Box, size: int, samples: int) -> slice:
-    """As many of the box's frames as make `samples` at `size` a frame, given its rows' power."""
-    rows = min(max(2 * samples // (size * FRAMES_PER_ROW), 1), box.length)
-    totals = np.correlate(course, np.ones(rows, np.float32))
-    # Among stretches that are about as loud, take the last: transmitters open with plain tones.
-    start = box.start + int((totals >= 0.9 * totals.max()).nonzero()[0][-1])
-    return slice(start * FRAMES_PER_ROW, (start + rows) * FRAMES_PER_ROW + 1)
-
-
-def channelise(view: Spectrogram, box: Box, noise: float, samples_per_bandwidth: float) -> Channel:
-    """Measure the emission in `box` finely, and resample it. `noise` is the power in one cell."""
-    noise = max(noise, _LEAST_NOISE)
-    low, gains = pass_band(view, box)
-    size = even_fast_length(len(gains))
-    most = MAX_CHANNEL_SAMPLES if box.width > view.bins / 5 else _NARROW_CHANNEL_SAMPLES
-    course = view.course(box)
-    coarse = synthesise(view, loudest_frames(course, box, size, most), low, gains, size)
-    length = even_fast_length(len(coarse))
-    spectrum = fft(coarse, length)
-    fine_per_bin = length / size
-    periodogram = power_of(spectrum)
-    response = np.zeros(size, np.float32)
-    response[size // 2 - len(gains) // 2 :][: len(gains)] = gains**2
-    response *= np.float32(noise * len(coarse) / length / fine_per_bin)
-    nearest_bins = np.arange(0.5, size + 0.5, size / length, dtype=np.float32)[:length].astype(
-        np.intp
+    bursts = _without_long_pauses(samples, spans - spans[0, 0])
+    spectrum = _spectrum(bursts)
+    places = np.arange(len(spectrum)) * len(noise) // len(spectrum)
+    floor = noise[places] / (step * len(spectrum))
+    excess = _excess(spectrum, floor)
+    # Near 0 Hz a signal's clipping products lie around it, and are no part of its bandwidth.
+    holds_products = clipped > 0.5 and 4 * abs(found.centres[box]) < found.noise_widths[box]
+    low, high = occupied_band(excess, OCCUPIED_SHARE - _PRODUCTS * clipped * holds_products)
+    least = min(MIN_BANDWIDTH_CYCLES * step / block_samples, 2 * _WIDE)
+    middle = (low + high - 1) / 2 / len(spectrum) - 0.5
+    width = max((high - low) / len(spectrum), least)
+    power = max(
+        float((spectrum - floor)[excess > 0].sum()), _MIN_SNR * float(floor[low:high].sum())
     )
-    first, last = _band_above(periodogram, response.take(nearest_bins, mode="clip"))
-    middle = (first + last) // 2
-    fine_width = max(last - first, _MIN_BANDWIDTH_BINS * fine_per_bin)
-    samples = _resampled(
-        spectrum, middle, even_fast_length(round(samples_per_bandwidth * fine_width))
-    )
-    rate = len(samples) / fine_per_bin / view.bins
-    samples = samples[: max(len(samples) * len(coarse) // length, 2)]
+    density = max(float(floor[low:high].mean()), _MIN_SNR * float(floor.max())) * len(spectrum)
 
-    if (
-        box.width > view.bins / 2
-    ):  # a cell that is barely heard shows its prefix only in the long run
-        frames = loudest_frames(course, box, size, _ECHO_SAMPLES)
-        echo = find_echo(synthesise(view, frames, low, gains, size))
-    else:
-        echo = find_echo(coarse, periodogram)
-    start, stop = _extent(view, box, noise)
-    energy = float(course.sum())
-    energy = max(energy - noise * box.area, 0.01 * energy)
-    power = energy * FRAMES_PER_ROW * view.hop / (stop - start)
-    width_bins = fine_width / fine_per_bin
-    offset = view.frequency(low + (middle - length // 2) / fine_per_bin + len(gains) // 2)
-    # The circle of frequencies has no middle for a signal that goes nearly all the way round.
-    fills_band = width_bins > (0.95 if abs(offset) < 0.25 else 0.8) * view.bins
+    most = min(
+        round((_WIDE_CYCLES if width / step > _WIDE else _NARROW_CYCLES) / width), _MAX_SAMPLES
+    )
+    wanted = samples_per_bandwidth * max(width, _width_beside_carrier(excess, floor))
+    stretch = most_modulated(bursts, most)
+    resampled, rate = excerpt, excerpt_rate = _resampled(stretch, middle, wanted)
+    if len(bursts) < len(samples):
+        unbroken = most_modulated(samples, math.ceil(EXCERPT_SAMPLES / wanted))
+        excerpt, excerpt_rate = _resampled(unbroken, middle, wanted)
+    offset = (float(found.centres[box]) + middle / step + 0.5) % 1 - 0.5
     return Channel(
-        _trimmed(samples, noise * min(rate * view.bins, len(gains)))[-2 * most :],
-        rate,
-        start,
-        stop,
-        0.0 if fills_band else offset,
-        width_bins / view.bins,
+        resampled,
+        most_modulated(excerpt, EXCERPT_SAMPLES),
+        excerpt_rate / step,
+        rate / step,
+        on,
+        0.0 if width / step > _FULL else offset,
+        width / step,
         power,
-        power / (noise * width_bins),
-        start == 0 and stop == view.sample_count,
-        echo,
+        power / (density * width),
+        bool(on[0, 0] == 0 and on[-1, 1] == block_samples),
+        find_echo(stretch),
     )
 
 
-def _band_above(power: Array, noise: Array) -> tuple[int, int]:
-    """The occupied band of the stretch that most exceeds the noise; of everything, if none does."""
-    gain = np.concatenate([[0], (power - _CLEAR_OF_NOISE * noise).cumsum(dtype=np.float64)])
+def _on_spans(power: Array, noise: float) -> Array:
+    """The runs (spans, 2) in which the power, smoothed as its SNR needs, is nearer on than off."""
+    mean = float(power.mean()) + 1e-30
+    slow = group_sums(power, _GROUP) / np.float32(_GROUP * mean)
+    snr = max(mean * float(slow @ slow) / float(slow.sum() + 1e-30) / noise - 1, _MIN_SNR)
+    window = min(round(3 + _SNR_CELLS[0] / snr + _SNR_CELLS[1] / snr**2), max(len(power) // 4, 1))
+    smooth = ndimage.uniform_filter1d(power, window | 1)
+    level = noise * (1 + snr)
+    is_on = smooth > max(noise * min(math.sqrt(1 + snr), _ON), _OFF * level)
+    edges = np.flatnonzero(np.diff(is_on, prepend=False, append=False)).reshape(-1, 2)
+    if len(edges) > 1:
+        burst = np.r_[0, edges[1:, 0] - edges[:-1, 1] > 4 * window].cumsum()
+        energies = np.bincount(burst, np.add.reduceat(np.append(power, 0), edges.ravel())[::2])
+        edges = edges[energies[burst] >= _FRAGMENT * energies.max()]
+    return edges if len(edges) and edges[-1, 1] - edges[0, 0] > 3 else np.array([[0, len(power)]])
+
+
+def _without_long_pauses(samples: Samples, spans: Array) -> Samples:
+    is_long = spans[1:, 0] - spans[:-1, 1] > 2 * _PAUSE_SAMPLES
+    if not is_long.any():
+        return samples
+    starts = [0, *(spans[1:, 0][is_long] - _PAUSE_SAMPLES)]
+    stops = [*(spans[:-1, 1][is_long] + _PAUSE_SAMPLES), len(samples)]
+    return np.concatenate([samples[start:stop] for start, stop in zip(starts, stops, strict=True)])
+
+
+def _spectrum(samples: Samples) -> Array:
+    """The mean periodogram of all the samples, from -1/2 to 1/2 of their rate. It sums to their
+    mean power."""
+    count = -(-len(samples) // _SPECTRUM_BINS)
+    size = min(2 * scipy.fft.next_fast_len(-(-len(samples) // (2 * count))), _SPECTRUM_BINS)
+    segments = np.zeros(count * size, np.complex64)
+    segments[: len(samples)] = samples
+    spectrum = column_sums(power_of(scipy.fft.fft(segments.reshape(count, size), overwrite_x=True)))
+    return np.asarray(np.fft.fftshift(spectrum) / (size * len(samples)))
+
+
+def _excess(spectrum: Array, floor: Array) -> Array:
+    """The spectrum over the noise, in the stretch that most exceeds it; all of it, if none does."""
+    gain = np.concatenate([[0], (spectrum - _CLEAR_OF_NOISE * floor).cumsum(dtype=np.float64)])
     high = int((gain - np.minimum.accumulate(gain)).argmax())
     low = int(gain[: high + 1].argmin())
-    if gain[high] - gain[low] < 0.3 * noise.sum():
-        return occupied_band(power)
-    first, last = occupied_band(power[low:high] - noise[low:high])
-    return low + first, low + last
+    if gain[high] - gain[low] < _MIN_EXCESS * floor.sum():
+        return spectrum
+    excess = np.zeros(len(spectrum))
+    excess[low:high] = (spectrum - floor)[low:high] + 1e-30
+    return excess
 
 
-def _resampled(spectrum: Samples, middle: int, count: int) -> Samples:
-    """`count` samples from the bins of a centred spectrum that lie around `middle`."""
-    above, below = spectrum[middle:][: count // 2], spectrum[:middle][-count // 2 :]
+def _width_beside_carrier(excess: Array, floor: Array) -> float:
+    """Shallow AM has nearly all its power in its carrier, but a model must see its sidebands."""
+    line = slice(max(int(excess.argmax()) - 2, 0), int(excess.argmax()) + 3)
+    carrier = float(excess[line].sum())
+    rest = float(excess.sum()) - carrier
+    if not floor[excess != 0].sum() < rest < carrier / _LINE_TO_REST:
+        return 0
+    levelled = excess.copy()
+    levelled[line] *= _LINE_TO_REST * rest / carrier
+    low, high = occupied_band(levelled)
+    return (high - low) / len(excess)
+
+
+def _resampled(samples: Samples, middle: float, rate: float) -> tuple[Samples, float]:
+    """Move `middle` to 0 and resample to about `rate`, both as shares of the present rate."""
+    length = scipy.fft.next_fast_len(len(samples))
+    count = scipy.fft.next_fast_len(max(round(rate * length), 4))
+    spectrum = scipy.fft.fft(samples, length, norm="forward")
+    half, centre = min(count, length) // 2, round(middle * length)
     window = np.zeros(count, np.complex64)
-    window[: len(above)], window[count - len(below) :] = above, below
-    window *= count
-    return ifft(window, out=window)
-
-
-def _trimmed(samples: Samples, noise_power: float) -> Samples:
-    """Drop the silence that the coarse box leaves before and after a burst."""
-    power = power_of(samples)
-    power -= min(noise_power, 0.5 * float(power.sum()) / len(power))
-    first, last = occupied_band(power, 0.998)
-    return samples[first : max(last, first + 2)] if len(samples) - first >= 2 else samples
-
-
-def _extent(view: Spectrogram, box: Box, noise: float) -> tuple[int, int]:
-    """The emission's first and last sample, to within a hop. Only the box's ends are searched."""
-    reach = min(3, box.length) * FRAMES_PER_ROW
-
-    def loud_frames(first: int) -> Array:
-        parts = view.columns(slice(first, first + reach), box.low, box.width).view(np.float32)
-        excess = np.vecdot(parts, parts) - noise * box.width
-        most = float(excess.max())
-        return first + np.flatnonzero(excess >= min(most / 4, most))
-
-    first = int(loud_frames(box.start * FRAMES_PER_ROW)[0])
-    last = int(loud_frames(box.stop * FRAMES_PER_ROW - reach)[-1])
-    # The block's ends are faded, so what comes close to them reaches them.
-    start = 0 if first <= 2 else int((first - 0.5) * view.hop)
-    stop = int((max(last, first) + 0.5) * view.hop)
-    stop = view.sample_count if stop >= view.sample_count - 3 * view.hop else stop
-    return min(start, stop - 1), stop
+    kept = spectrum.take(np.arange(centre - half, centre + half), mode="wrap")
+    window[:half], window[count - half :] = kept[half:], kept[:half]
+    resampled = scipy.fft.ifft(window, norm="forward", overwrite_x=True)
+    return resampled[: max(count * len(samples) // length, 2)], count / length

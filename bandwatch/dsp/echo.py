@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import fft, next_fast_len, rfft
 
-from bandwatch.arrays import Array, Samples
-from bandwatch.dsp.fourier import even_fast_length, fft, rfft
+from bandwatch.arrays import Samples
 from bandwatch.dsp.spectra import group_sums, order_statistic, power_of
 
 SIGNIFICANT = 4.5  # noise stays below this
@@ -24,16 +24,14 @@ class Echo(NamedTuple):
     rhythm: float = 0  # how clearly the echo comes and goes once a symbol, as a prefix does
 
 
-def find_echo(samples: Samples, spectrum: Array | None = None) -> Echo:
-    """`spectrum` is the periodogram of `samples`, if that is at hand."""
-    if spectrum is None:
-        spectrum = power_of(fft(samples, even_fast_length(len(samples))))
+def find_echo(samples: Samples) -> Echo:
+    spectrum = power_of(fft(samples, next_fast_len(len(samples)), norm="forward"))
     groups = (min(len(samples) // 3, 2**14) - _MIN_LAG) // _LAG_GROUP
     if groups < 1:
         return Echo()
     # Spectral lines are clipped, since they correlate at every lag.
     clipped = np.minimum(spectrum, 12 * spectrum.sum() / len(spectrum))
-    correlation = rfft(clipped / (clipped.sum() / len(clipped) + np.float32(1e-30)))
+    correlation = rfft(clipped / (clipped.sum() + np.float32(1e-30)))
     lags = power_of(correlation[_MIN_LAG:][: groups * _LAG_GROUP]).reshape(groups, _LAG_GROUP)
     ordered = np.sort(lags)
     around = ordered[:, _LAG_GROUP // 2] / math.log(2)  # the mean, were they exponential
@@ -56,8 +54,8 @@ def _rhythm(samples: Samples, lag: int) -> float:
     step = lag // 8
     products = group_sums(samples[lag:] * samples[:-lag].conj(), step)
     products /= np.abs(products).max() + np.float32(1e-37)
-    size = even_fast_length(len(products))
-    spectrum = power_of(fft(products, size))
+    size = next_fast_len(len(products))
+    spectrum = power_of(fft(products, size, norm="forward"))
     low, high = (int(size * step / (lag * lags)) for lags in reversed(_SYMBOL_LAGS))
     if low < 8:
         return 0

@@ -26,6 +26,21 @@ class Framing:
         return sum(count for _, count in self.scales)
 
 
+def most_modulated(samples: Samples, count: int) -> Samples:
+    """The `count` samples in a row that are least like a plain tone or silence.
+
+    Transmitters open with tones, and speech pauses. Neither adds to the power that is left when
+    the strongest tone of each short stretch is taken out.
+    """
+    if len(samples) <= count:
+        return samples
+    group = count // 16
+    groups = samples[: len(samples) // group * group].reshape(-1, group)
+    rest = np.vecdot(groups, groups).real - np.abs(np.vecdot(groups[:, :-2], groups[:, 2:]))
+    first = int(np.convolve(rest, np.ones(16), "valid").argmax()) * group
+    return samples[first : first + count]
+
+
 def cut_frames(samples: Samples, framing: Framing) -> Samples:
     """Cut (frame_count, frame_length), spread over the emission and drawn to where it is loud.
 

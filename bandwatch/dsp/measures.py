@@ -6,15 +6,18 @@ None changes when the emission is scaled, turned in phase or mirrored.
 import math
 
 import numpy as np
+import scipy.fft
 
 from bandwatch.arrays import Array, Floats, Samples
 from bandwatch.dsp.channel import Channel
-from bandwatch.dsp.fourier import fft
+from bandwatch.dsp.modulation import FEATURE_COUNT, modulation_features
 from bandwatch.dsp.spectra import column_sums, group_sums, kurtosis, power_of, row_peaks, row_sums
 from bandwatch.dsp.transforms import unit_power
 
-MEASURES_VERSION = 1  # raise it when any measure changes: stored labels hold them
-MEASURE_COUNT = 74
+# Stored labels and lessons hold the basic measures. Raise the version when any of those changes.
+MEASURES_VERSION, BASIC_COUNT = 1, 74
+FRONT_END = 2  # raise it when detection or framing changes what a model is shown
+MEASURE_COUNT = BASIC_COUNT + FEATURE_COUNT  # a model takes the basic ones, or all
 _LINE_SAMPLES, _HISTOGRAM_SAMPLES = 2048, 4096
 _LINE_GROUP = 32  # the bins around a line, against which it is prominent
 
@@ -75,7 +78,9 @@ def _lines(samples: Samples, power: Floats) -> Array:
     stacked = np.zeros((len(series), size), np.complex64)
     for row, values in zip(stacked, series, strict=True):
         row[: len(values)] = values
-    spectra = power_of(fft(stacked, out=stacked)).reshape(-1, _LINE_GROUP)
+    spectra = power_of(scipy.fft.fft(stacked, norm="forward", overwrite_x=True)).reshape(
+        -1, _LINE_GROUP
+    )
     least = 1e-12 / size**2
     sums = row_sums(spectra).reshape(len(series), -1) + _LINE_GROUP * least
     peaks = row_peaks(spectra).reshape(sums.shape) + least
@@ -113,6 +118,7 @@ def measure(channel: Channel, rate_hz: float) -> Floats:
             _turn_histogram(some),
             _spectral_shape(some),
             _lines(_middle(samples, _LINE_SAMPLES), _middle(power, _LINE_SAMPLES)),
+            modulation_features(samples),
         ],
         dtype=np.float32,
     )

@@ -1,6 +1,8 @@
 """Measurements on a power spectrum or any other profile."""
 
+import math
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -58,6 +60,12 @@ def kurtosis(power: Array) -> float:
     """The mean square of `power` over its squared mean: 1 if steady, 2 for Gaussian noise."""
     relative = power / (power.sum() + np.float32(1e-30))
     return float(relative @ relative) * len(power)
+
+
+@lru_cache(maxsize=4096)
+def noise_quantile(cells: float, share: float) -> float:
+    """Of the mean of that many independent cells of noise of power 1 (Wilson and Hilferty)."""
+    return (1 - 1 / (9 * cells) + NormalDist().inv_cdf(share) / math.sqrt(9 * cells)) ** 3
 
 
 def runs(mask: Array, max_gap: int = 0) -> list[tuple[int, int]]:

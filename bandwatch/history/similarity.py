@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandwatch.arrays import Array, Floats
-from bandwatch.dsp.measures import MEASURE_COUNT
+from bandwatch.dsp.measures import BASIC_COUNT
 
 # The first measures are of strength, width and length, which vary with range and block edges.
-_SHAPE = slice(6, MEASURE_COUNT)
+_SHAPE = slice(6, BASIC_COUNT)
 _MAX_SHAPE_GAP = 0.16  # the mean difference of two shapes' measures, each of order 1
 _MAX_WIDTH_OCTAVES = 0.6
 _DRIFT = 30e-6  # of the frequency: cheap transmitters wander by more than their width
@@ -26,7 +26,7 @@ class Look:
     kind: tuple[object, ...]
     frequency_hz: float
     bandwidth_hz: float
-    measures: Floats | None  # (MEASURE_COUNT,); sweeps and ready-cut frames have none
+    measures: Floats | None  # (measures,); sweeps and ready-cut frames have none
     sure_label: str | None  # two that the model is sure of, and names differently, are not alike
 
 

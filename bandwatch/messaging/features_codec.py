@@ -66,7 +66,7 @@ def check_fit(features: Features | SweepFeatures, model: Model) -> None:
     frame_count = 1 if features.measures is None else model.manifest.framing.frame_count
     fits = features.inputs.shape[1:] == (frame_count, *model.feature_shape)
     if features.measures is not None and model.measure_count is not None:
-        fits &= features.measures.shape[1:] == (model.measure_count,)
+        fits &= features.measures.ndim == 2 and model.takes_measures(features.measures.shape[1])
     if not fits:
         raise RecordError(f"features of shape {features.inputs.shape} do not fit {model.id}")
 

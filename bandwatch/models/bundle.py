@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bandwatch.dsp.framing import Framing
+from bandwatch.dsp.measures import FRONT_END
 from bandwatch.dsp.transforms import TRANSFORMS
 from bandwatch.errors import BandwatchError
 from bandwatch.models.typed_json import from_json
@@ -51,9 +52,13 @@ class Manifest:
     provenance: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, Any] = field(default_factory=dict)
     sha256: dict[str, str] = field(default_factory=dict)  # of each graph; `new_bundle` fills it
+    front_end: int = 1  # the version that made the examples that it was trained on
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
+        fields = {"format_version": FORMAT_VERSION, **asdict(self)}
+        if self.front_end == 1:  # so the first release's bundles keep their text, and their ids
+            del fields["front_end"]
+        return json.dumps(fields, indent=2) + "\n"
 
 
 @dataclass(frozen=True)
@@ -138,6 +143,11 @@ def _parse_manifest(text: bytes, where: str) -> Manifest:
             f"{FORMAT_VERSION}; upgrade Bandwatch"
         )
     manifest: Manifest = from_json(Manifest, fields, "manifest")
+    if manifest.front_end > FRONT_END:
+        raise BundleError(
+            f"the model in {where} was trained on front end {manifest.front_end}, and this "
+            f"Bandwatch has {FRONT_END}; upgrade Bandwatch"
+        )
     _check_manifest(manifest)
     return manifest
 

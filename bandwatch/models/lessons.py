@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from bandwatch.arrays import Array, Floats
-from bandwatch.dsp.measures import MEASURE_COUNT, MEASURES_VERSION
+from bandwatch.dsp.measures import BASIC_COUNT, MEASURES_VERSION
 from bandwatch.models.bundle import LESSONS, Manifest
 from bandwatch.models.graph import GraphError
 from bandwatch.sweeps import layout
@@ -42,12 +42,12 @@ def traits_of(
     counts = [count for _, count in manifest.framing.scales]
     if measures is None:  # a ready-cut frame
         scales = [embeddings, *[embeddings * np.nan] * (len(counts) - 1)]
-        measures = np.full((len(features), MEASURE_COUNT), np.nan, np.float32)
+        measures = np.full((len(features), BASIC_COUNT), np.nan, np.float32)
     else:
         scales = np.split(embeddings, list(accumulate(counts))[:-1], axis=1)
     return [
         *(Trait(scale.mean(axis=1), 1) for scale in scales),
-        Trait(measures, 1),
+        Trait(measures[:, :BASIC_COUNT], 1),
         Trait(measures[:, _BANDWIDTH], 3),  # these two say little of modulation, but much of
         Trait(measures[:, _LENGTH], 1.5),  # which device it is
     ]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bandwatch.arrays import Array, Floats
+from bandwatch.dsp.measures import BASIC_COUNT, MEASURE_COUNT
 from bandwatch.dsp.transforms import TRANSFORMS
 from bandwatch.errors import BandwatchError
 from bandwatch.models.bundle import (
@@ -113,6 +114,11 @@ class Model:
             raise BundleError(f"the lessons of {self.id} do not fit this front end; refit again")
         return self.lessons.revise(probabilities, self.lessons.remoteness(traits))
 
+    def takes_measures(self, count: int) -> bool:
+        """A model of the first front end takes the basic ones, which come first."""
+        is_older = (self.measure_count, count) == (BASIC_COUNT, MEASURE_COUNT)
+        return is_older or self.measure_count in (None, count)
+
     def study(self, features: Floats, measures: Floats | None) -> tuple[Floats, list[Trait]]:
         """What lessons start from: the probabilities of the graphs alone, and the traits."""
         logits, embeddings = self._per_frame(features)
@@ -136,12 +142,12 @@ class Model:
             count = logits.shape[1]
             total = logits.sum(axis=1) if count > 1 else logits[:, 0]
             return softmax(total / np.float32(count * calibration.frame_temperature))
-        if measures.shape[1] != self.measure_count:
+        if not self.takes_measures(measures.shape[1]):
             raise BundleError(
                 f"the model {self.id} takes {self.measure_count} measures of an emission, and this "
                 f"Bandwatch makes {measures.shape[1]}; train it again"
             )
-        logits, novelty = self._head(embeddings, measures)
+        logits, novelty = self._head(embeddings, measures[:, : self.measure_count].copy())
         probabilities = softmax(logits / np.float32(calibration.emission_temperature))
         if calibration.novelty_limit is not None:
             excess = np.minimum(novelty / calibration.novelty_limit, 100)

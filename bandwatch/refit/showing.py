@@ -12,6 +12,8 @@ from bandwatch.analysis import sight
 from bandwatch.arrays import Array, Floats
 from bandwatch.blocks import MAX_BLOCK_SAMPLES, MAX_RATE_HZ, MIN_RATE_HZ, IqBlock, Stream
 from bandwatch.dsp.framing import Framing
+from bandwatch.dsp.measures import BASIC_COUNT
+from bandwatch.dsp.modulation import modulation_features
 from bandwatch.dsp.transforms import unit_power
 from bandwatch.evidence import from_cs8, unpack
 from bandwatch.labels.choosing import energy
@@ -99,7 +101,14 @@ def _shown(example: pb.Example, model: Model) -> Shown | None:
         start = (len(frame) - length) // 2
         return (frame[None, start : start + length], None) if start >= 0 else None
     framing = model.manifest.framing
-    return unpack(evidence, framing) or _heard_again(example, framing)
+    if not (seen := unpack(evidence, framing)):
+        return _heard_again(example, framing)
+    frames, measures = seen
+    if len(measures) == BASIC_COUNT:  # all that the first front end made
+        samples = from_cs8(example.samples)
+        samples = samples if len(samples) > length else frames[: framing.scales[0][1]].ravel()
+        measures = np.concatenate([measures, modulation_features(samples)])
+    return frames, measures
 
 
 def _band(evidence: bytes, length: int) -> Shown | None:

@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 from bandwatch.analysis import Block, analyse
 from bandwatch.client import Config
 from bandwatch.client.sensors import fetch_bundle
+from bandwatch.detection.iq.detector import warm_up
 from bandwatch.errors import BandwatchError
 from bandwatch.messaging.codec import MAX_EDGE_RESULTS, encode_edge_results
 from bandwatch.models.bundle import Bundle, open_bundle, write_bundle
@@ -31,6 +32,8 @@ class Edge:
         self._config, self._health, self._kind = config, health, kind
         self._folder = folder and folder / kind
         self.model = self._kept_model() or Model(open_bundle(DEFAULT_MODELS[kind]))
+        if kind == "iq":
+            warm_up()
         self._wanted = self.model.id
         self._has_news = threading.Event()
         self.tally, self._overflow_until_s = Tally(), 0.0

@@ -10,7 +10,6 @@ import numpy as np
 
 from bandwatch.arrays import Array, Floats, Samples
 from bandwatch.blocks import FORMATS, IqBlock, SampleRun, Stream
-from bandwatch.dsp.fourier import fft
 from bandwatch.dsp.spectra import power_of, row_sums
 from bandwatch.sweeps.blocks import PsdBlock
 from bandwatch.sweeps.sweep import MAX_LEVEL_DB, Sweep
@@ -36,7 +35,7 @@ def segments_of(block: SampleRun, length: int, most: int | None = None) -> Sampl
 
 
 def periodograms(segments: Samples) -> Floats:
-    """The power in each bin, in FFT order, less the DC offset. It overwrites `segments`."""
+    """The power in each bin, in FFT order, less the DC offset. It changes `segments`."""
     window = np.hanning(segments.shape[1] + 1)[:-1]
     starts = np.arange(0, len(segments), _SEGMENTS_PER_DC)  # a receiver's offset wanders
     counts = np.diff(starts, append=len(segments))
@@ -44,7 +43,7 @@ def periodograms(segments: Samples) -> Floats:
     segments -= np.repeat(sums / (counts * len(window)), counts).astype(np.complex64)[:, None]
     parts = segments.view(np.float32)
     parts *= np.repeat(window / np.sqrt(np.mean(window**2)), 2).astype(np.float32)
-    return power_of(fft(segments, out=segments))
+    return power_of(np.fft.fft(segments, norm="forward"))
 
 
 class Meter:

@@ -1,8 +1,8 @@
 """Passes on only the stretches of a block in which something is on the air.
 
 Whatever rises above the quiet spectrum opens it. Learning that spectrum is the hard part, since a
-signal that is wide or never stops looks like noise or a spur. So the real detector looks at a
-block now and then, and a spectrum is learned only from blocks in which it finds nothing lasting.
+signal that is wide or never stops looks like noise or a spur. So the detector's own tests look
+at a block now and then, and a spectrum is learned only from blocks that hold nothing lasting.
 """
 
 from collections import defaultdict
@@ -10,14 +10,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from bandwatch.arrays import Array, Floats
 from bandwatch.blocks import FORMATS, IqBlock, core_samples_for
-from bandwatch.dsp.detection import MAX_PAUSE_S
-from bandwatch.dsp.kernels import PLAIN
-from bandwatch.dsp.sliding import sliding_means
-from bandwatch.dsp.spectra import order_statistic, runs
-from bandwatch.emissions import find_emissions
+from bandwatch.detection.iq.lasting import holds_lasting_signal
+from bandwatch.dsp.spectra import noise_quantile, order_statistic, runs
 from bandwatch.errors import BandwatchError
 from bandwatch.sensor.meter import periodograms, segments_of
 
@@ -25,8 +23,8 @@ _FRAMES_PER_CORE, _MIN_BINS = 1024, 64
 _FRAMES_PER_ROW, _ROWS_PER_STRETCH, _BINS_PER_BAND = 4, 8, 16
 _FRAMES_PER_STRETCH = _FRAMES_PER_ROW * _ROWS_PER_STRETCH
 _LOOK_INTERVAL_S, _EAGER_INTERVAL_S = 5.0, 1.0
-_LASTING_SHARE = 1 / 3  # of a block
-_DEVIATIONS = 6.0  # of noise, beyond which a cell is busy
+_MAX_PAUSE_S = 0.02  # the pulses of one burst are sent together
+_FALSE_ALARM_RATE = 1e-9  # of one cell
 _FLOOR_SLACK = 1.25
 _HANN_BINS_PER_CELL = 2  # neighbouring bins share their noise
 _MIN_PADDING_FRAMES, _PADDING_SHARE = 6, 0.4
@@ -62,7 +60,7 @@ def _busy_parts(block: IqBlock, site: _Site) -> list[IqBlock]:
     rows = _means(frames, _FRAMES_PER_ROW)
     stretches = _means(rows, _ROWS_PER_STRETCH)
     # Bursts only add power, so a low quantile ignores them; noise puts it this far below its mean.
-    steady = order_statistic(stretches.T, 0.25) / _noise_quantile(_FRAMES_PER_STRETCH, -0.7)
+    steady = order_statistic(stretches.T, 0.25) / noise_quantile(_FRAMES_PER_STRETCH, 0.25)
     _learn(site, block, steady)
     if site.quiet is None or not 0 < site.quiet.min() <= site.quiet.max() < np.inf:
         return [block]
@@ -76,16 +74,14 @@ def _learn(site: _Site, block: IqBlock, steady: Array) -> None:
     site.look_in_s -= block.core_samples / block.stream.rate_hz
     if site.look_in_s > 0:
         return
-    lasting = _LASTING_SHARE * block.sample_count
-    found = find_emissions(block, 1.25, PLAIN)
-    if any(channel.stop - channel.start > lasting for _, channel in found):
+    if holds_lasting_signal(block.at_safe_level()[0]):
         site.last_look = None
         site.look_in_s = _EAGER_INTERVAL_S if site.quiet is None else _LOOK_INTERVAL_S
     elif site.last_look is None:  # it takes two looks in a row, since one can miss
         site.last_look = steady
     else:
         lower = np.minimum(steady, site.last_look)
-        smooth = sliding_means(np.pad(lower, 4, "wrap"), 9)
+        smooth = ndimage.uniform_filter1d(lower, 9, mode="wrap")
         site.quiet = np.maximum(lower, smooth)  # no bin's luck may set its threshold too low
         site.last_look, site.look_in_s = None, _LOOK_INTERVAL_S
 
@@ -95,11 +91,6 @@ def _means(values: Floats, group: int) -> Floats:
     count = len(values) // group
     means: Floats = values[: count * group].reshape(count, group, -1).mean(axis=1)
     return means
-
-
-def _noise_quantile(cells: float, deviations: float) -> float:
-    """Of the mean of that many cells of noise of power 1, after Wilson and Hilferty."""
-    return float((1 - 1 / (9 * cells) + deviations / np.sqrt(9 * cells)) ** 3)
 
 
 def _busy_frames(frames: Floats, rows: Floats, stretches: Floats, weights: Floats) -> Array:
@@ -115,7 +106,7 @@ def _busy_frames(frames: Floats, rows: Floats, stretches: Floats, weights: Float
         is_loud = np.zeros(len(power), bool)
         for width in widths:
             cells = group * max(width / _HANN_BINS_PER_CELL, 1)
-            limit = width * _FLOOR_SLACK * _noise_quantile(cells, _DEVIATIONS)
+            limit = width * _FLOOR_SLACK * noise_quantile(cells, 1 - _FALSE_ALARM_RATE)
             sums = power.reshape(-1, width) @ np.ones(width, np.float32) if width > 1 else power
             is_loud |= ~(sums.reshape(len(power), -1).max(axis=1) < limit)
         # Where a finer scale has seen something, it knows better when that was.
@@ -128,7 +119,7 @@ def _parts(block: IqBlock, is_busy: Array, bins: int) -> Iterator[IqBlock]:
     """Each busy stretch with enough quiet around it for the detector to find the floor."""
     core_start, core_stop = block.lead_samples, block.lead_samples + block.core_samples
     is_kept = np.zeros_like(is_busy)
-    pause_frames = min(int(MAX_PAUSE_S * block.stream.rate_hz / bins), len(is_busy) // 8)
+    pause_frames = min(int(_MAX_PAUSE_S * block.stream.rate_hz / bins), len(is_busy) // 8)
     for start, stop in runs(is_busy, max(pause_frames, 2 * _FRAMES_PER_STRETCH)):
         if (stop + 1) * bins > core_start and (start - 1) * bins < core_stop:
             padding = max(_MIN_PADDING_FRAMES, round(_PADDING_SHARE * (stop - start)))

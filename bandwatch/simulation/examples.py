@@ -9,19 +9,27 @@ import numpy as np
 from numpy.random import Generator
 
 from bandwatch.arrays import Array, Floats, Samples
-from bandwatch.blocks import IqBlock, Stream
+from bandwatch.blocks import MARGINS_PER_CORE, IqBlock, Stream, core_samples_for
 from bandwatch.dsp.framing import Framing, cut_frames
 from bandwatch.dsp.measures import measure
 from bandwatch.emissions import find_emissions
 from bandwatch.results import UNKNOWN
+from bandwatch.simulation.air import Scene
+from bandwatch.simulation.crowds import hopper_scene, mosaic_scene, raster_scene, scatter_scene
 from bandwatch.simulation.labels import FAMILY_OF
 from bandwatch.simulation.matching import sender_of
 from bandwatch.simulation.receiver import channel_filtered, upsampled
-from bandwatch.simulation.scenes import Scene, random_scene
+from bandwatch.simulation.scenes import random_scene
 from bandwatch.simulation.shaping import chance, log_uniform
 
 _BATCH_EXAMPLES = 250
-_SCENE_SAMPLES = {18_432: 0.3, 36_864: 0.25, 73_728: 0.38, 147_456: 0.05, 294_912: 0.02}
+_CROWDS = {
+    raster_scene: 0.05,
+    hopper_scene: 0.012,
+    scatter_scene: 0.006,
+    mosaic_scene: 0.02,
+}  # each has many examples
+_SHORT_SAMPLES = 73_728  # most scenes of a few signals are cut to this, to save time
 
 
 @dataclass(frozen=True)
@@ -39,28 +47,55 @@ def as_block(scene: Scene) -> IqBlock:
     return IqBlock(stream, 0, scene.samples.tobytes(), 0, len(scene.samples))
 
 
-def _training_scene(rng: Generator) -> Scene:
-    labels = list(FAMILY_OF)
-    sample_count = rng.choice(list(_SCENE_SAMPLES), p=list(_SCENE_SAMPLES.values()))
-    snr_range_db = (2, 28) if chance(rng, 0.6) else (20, 50)
-    at_bad_site = chance(rng, 0.35)
-    signal_count = None
-    if chance(rng, 0.16):  # a cell that is barely heard must be told from a noisy site
-        labels = [label for label in labels if label in ("OFDM", UNKNOWN)]
-        snr_range_db, at_bad_site, signal_count = (-4, 12), chance(rng, 0.6), 1
-        sample_count = rng.choice([73_728, 147_456])
-    rate_hz = log_uniform(rng, 8e3, 60e6)
-    stretch = rng.choice([1, 4 / 3, 3 / 2, 2], p=[0.8, 0.05, 0.1, 0.05])
-    scene = random_scene(
-        rng, rate_hz, round(sample_count / stretch), labels, snr_range_db, at_bad_site, signal_count
+def training_scene(rng: Generator, crowding: float = 1) -> Scene:
+    """As long as a block at its rate, or shorter. `crowding` multiplies the share of crowds."""
+    for crowd, share in _CROWDS.items():
+        if chance(rng, crowding * share):
+            rate_hz = (
+                log_uniform(rng, 4e3, 6e6) if crowd is raster_scene else log_uniform(rng, 2e6, 40e6)
+            )
+            count = _block_samples(rate_hz)
+            return crowd(
+                rng, rate_hz, count if crowd is raster_scene or chance(rng, 0.4) else count // 2
+            )
+    # Most recordings are of a dongle's whole band, or of one channel at a sound card's rate.
+    rates_hz = [(3e3, 50e6), (200e3, 2.5e6), (3e3, 60e3)][rng.choice(3, p=[0.5, 0.2, 0.3])]
+    rate_hz = log_uniform(rng, *rates_hz)
+    count = _block_samples(rate_hz)
+    count = (
+        count if chance(rng, 0.1) else min(count, _SHORT_SAMPLES // int(rng.choice([1, 1, 2, 4])))
     )
+    return _sparse_scene(rng, rate_hz, count)
+
+
+def _block_samples(rate_hz: float) -> int:
+    return core_samples_for(rate_hz) // MARGINS_PER_CORE * (MARGINS_PER_CORE + 2)
+
+
+def _sparse_scene(rng: Generator, rate_hz: float, sample_count: int) -> Scene:
+    labels = list(FAMILY_OF)
+    snr_range_db = [(2, 25), (15, 45), (40, 75)][rng.choice(3, p=[0.52, 0.4, 0.08])]
+    at_bad_site, signal_count = chance(rng, 0.3), None
+    if rate_hz > 1e6 and chance(rng, 0.2):  # a cell that is barely heard, or a noisy site
+        labels = ["OFDM", UNKNOWN]
+        snr_range_db, at_bad_site, signal_count = (-4, 15), chance(rng, 0.6), 1
+        sample_count = int(rng.choice([73_728, 147_456, 294_912], p=[0.5, 0.35, 0.15]))
+    stretch = rng.choice([1, 4 / 3, 3 / 2, 2, 3], p=[0.85, 0.02, 0.05, 0.03, 0.05])
+    count = round(sample_count / stretch)
+    scene = random_scene(rng, rate_hz, count, labels, snr_range_db, at_bad_site, signal_count, 100)
     if stretch > 1:
-        return Scene(upsampled(rng, scene.samples, sample_count), rate_hz * stretch, scene.truths)
-    reach = max(abs(t.offset_hz) + 0.6 * t.bandwidth_hz for t in scene.truths) / rate_hz
-    if reach < 0.4 and chance(rng, 0.15):
-        passed = rng.uniform(max(reach, 0.24), 0.42)
-        return replace(scene, samples=channel_filtered(rng, scene.samples, passed))
-    return scene
+        samples = upsampled(rng, scene.samples, sample_count)
+        return replace(scene, samples=samples, rate_hz=rate_hz * sample_count / count)
+    low = min(t.offset_hz - 0.55 * t.bandwidth_hz for t in scene.truths) / rate_hz
+    high = max(t.offset_hz + 0.55 * t.bandwidth_hz for t in scene.truths) / rate_hz
+    samples = scene.samples
+    if high - low < 0.8 and chance(rng, 0.4 if rate_hz < 60e3 else 0.1):
+        below, above = (log_uniform(rng, 0.01, 0.25) for _ in range(2))
+        samples = channel_filtered(rng, samples, max(low - below, -0.46), min(high + above, 0.46))
+    elif chance(rng, 0.03):  # a sound card whose Q lags
+        samples = (samples.real + 1j * np.roll(samples.imag, 1)).astype(np.complex64)
+    # Floats often come at a scale that hides the converter's rails.
+    return replace(scene, samples=samples * np.float32(0.3 if chance(rng, 0.25) else 1))
 
 
 def _batch(framing: Framing, seed: int, count: int, first: int) -> list[Array]:
@@ -69,7 +104,7 @@ def _batch(framing: Framing, seed: int, count: int, first: int) -> list[Array]:
     wanted = min(_BATCH_EXAMPLES, count - first)
     rows: list[tuple[Samples, Floats, str, np.float32, int]] = []
     while len(rows) < wanted:
-        scene, number = _training_scene(rng), first + len(rows)
+        scene, number = training_scene(rng), first + len(rows)
         for emission, channel in find_emissions(as_block(scene), framing.samples_per_bandwidth):
             if label := sender_of(emission, scene.truths):
                 frames = cut_frames(channel.samples, framing)

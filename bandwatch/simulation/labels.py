@@ -4,10 +4,10 @@ from bandwatch.results import UNKNOWN
 
 _MEMBERS = {
     "OOK": ("OOK", "ASK", "PULSE"),
-    "FSK": ("2FSK", "4FSK", "GMSK"),
-    "PSK": ("BPSK", "QPSK", "8PSK", "OQPSK", "PI4-QPSK"),
-    "QAM": ("16QAM", "64QAM"),
-    "OFDM": ("OFDM",),
+    "FSK": ("2FSK", "4FSK", "GMSK", "MFSK"),
+    "PSK": ("BPSK", "QPSK", "8PSK", "OQPSK", "PI4-QPSK", "PM"),
+    "QAM": ("16QAM", "64QAM", "APSK"),
+    "OFDM": ("OFDM", "SC-FDMA"),
     "FM": ("WBFM", "NBFM"),
     "AM": ("AM", "SSB"),
     "CHIRP": ("CHIRP",),

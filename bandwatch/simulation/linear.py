@@ -5,13 +5,27 @@ import scipy.fft
 from numpy.random import Generator
 
 from bandwatch.arrays import Array, Samples
-from bandwatch.simulation.shaping import chance, log_uniform, phasor, resampled, white_noise
+from bandwatch.simulation.shaping import (
+    blur,
+    chance,
+    hold,
+    log_uniform,
+    phasor,
+    repeated,
+    resampled,
+    white_noise,
+)
 
-MIN_SYMBOLS = 96
+MIN_SYMBOLS = 48
 
 
 def _points(rng: Generator, label: str, count: int) -> Array:
     """Random symbols of unit power."""
+    if label == "APSK":  # the rings of DVB-S2, with 16 or 32 points
+        sizes, radii = ([4, 12], [1, 2.75]) if chance(rng, 0.5) else ([4, 12, 16], [1, 2.7, 4.9])
+        rings = [r * phasor((np.arange(n) + 0.5) / n) for n, r in zip(sizes, radii, strict=True)]
+        points = np.concatenate(rings)
+        return np.asarray(rng.choice(points, count) / np.sqrt(np.mean(np.abs(points) ** 2)))
     if label.endswith("QAM"):
         side = int(np.sqrt(int(label.removesuffix("QAM"))))
         levels = rng.integers(0, side, (2, count)) - (side - 1) / 2
@@ -38,10 +52,22 @@ def _pulse_response(rng: Generator, frequency_baud: Array, staggered: bool) -> A
 def single_carrier(label: str, rng: Generator, count: int, width: float) -> Samples:
     symbol_count = min(max(int(count * width / 1.25), MIN_SYMBOLS), int(count * 0.7))
     symbols = _points(rng, label, symbol_count)
+    symbols = symbols if label == "PI4-QPSK" else repeated(rng, symbols)
+    if chance(rng, 0.08):  # an opening tone
+        symbols[: int(symbol_count * rng.uniform(0.03, 0.25))] = 1
     if chance(rng, 0.3):
         preamble = min(int(rng.integers(8, 64)), symbol_count // 8)
         symbols[:preamble] = (-1) ** np.arange(preamble) * np.exp(0.25j * np.pi)
     return pulse_shaped(rng, symbols, count, staggered=label == "OQPSK")
+
+
+def residual_carrier(rng: Generator, count: int, width: float) -> Samples:
+    """Phase modulation that leaves a carrier, as spacecraft send: split-phase, or a subcarrier."""
+    rate = min(max(width / log_uniform(rng, 3, 12), MIN_SYMBOLS / count), 0.12)
+    bits = hold(rng.choice([-1, 1], 8192), rate, count)
+    subcarrier = phasor(min(rate * rng.choice([1, 1, 2, 4]), 0.2) * np.arange(count)).imag
+    subcarrier = np.sign(subcarrier) if chance(rng, 0.5) else subcarrier
+    return phasor(blur(bits * subcarrier, 0.03 / rate) * rng.uniform(0.6, 1.3) / (2 * np.pi))
 
 
 def pulse_shaped(rng: Generator, symbols: Array, count: int, staggered: bool = False) -> Samples:
@@ -79,24 +105,41 @@ def _cellular_load(rng: Generator, symbols: int, carriers: int) -> Array:
     return np.asarray(amplitudes * downlink)
 
 
-def ofdm(rng: Generator, count: int, width: float) -> Samples:
-    """Broadcast, packet or cellular OFDM. A width above 1 overfills the receiver's band."""
-    is_cellular = count * width > 3000 and chance(rng, 0.65 if width > 0.5 else 0.3)
-    used_share = rng.uniform(0.55, 0.9)
-    needed = max(int(count * width / used_share), 1500)
-    size = int(2 ** rng.integers(6, max(min(np.log2(needed / 14), 11), 6) + 1))
+def ofdm(rng: Generator, count: int, width: float, is_spread: bool = False) -> Samples:
+    """Broadcast, packet or cellular OFDM, or SC-FDMA if its symbols are spread by a DFT.
+
+    A width above 1 overfills the receiver's band.
+    """
+    is_cellular = count * width > 3000 and chance(rng, 0.6 if width > 0.5 else 0.45)
+    is_cellular &= not is_spread
+    is_one_block = width < 0.4 and (is_cellular or is_spread) and chance(rng, 0.4)  # as in NB-IoT
+    used_share = 12.5 / 64 if is_one_block else rng.uniform(0.55, 0.9)
+    needed = scipy.fft.next_fast_len(max(int(count * width / used_share), min(600, count)))
+    size = int(2 ** rng.integers(5, max(min(np.log2(needed / 7), 12), 5) + 1))
+    size = 64 if size < 256 and needed > 1000 and chance(rng, 0.3) else size
+    size = max(size, 64) if is_cellular else size
     if is_cellular and width > 0.5:  # a receiver sees 128 or so of its carriers a megahertz or two
         size = rng.choice([128, 256, 256, max(size, 128)])
+    size = 24 if size <= 128 and not is_cellular and chance(rng, 0.25) else size  # shortwave modems
+    size = 64 if is_one_block else size
     carriers = int(size * used_share)
-    prefix = size // (14 if is_cellular and chance(rng, 0.8) else rng.choice([4, 4, 8, 16]))
+    is_lte = (is_cellular or is_spread) and chance(rng, 0.8)
+    prefix = size // (14 if is_lte else rng.choice([4, 4, 8, 14 if size > 32 else 8]))
     symbols = needed // (size + prefix) + 1
     label = rng.choice(["BPSK", "QPSK", "QPSK", "16QAM", "64QAM"])
     cells = _points(rng, label, symbols * carriers).reshape(symbols, carriers)
+    if is_spread:
+        cells = scipy.fft.fft(cells, norm="ortho")
+    is_chirped = np.arange(symbols) % 7 == 3 if is_spread or chance(rng, 0.15) else []
+    # Reference symbols are Zadoff-Chu sequences.
+    cells[is_chirped] = phasor(rng.integers(1, carriers) * np.arange(carriers) ** 2 / carriers / 2)
     if is_cellular:
         cells = cells * _cellular_load(rng, symbols, carriers)
-    elif chance(rng, 0.5):
+    elif not is_spread and chance(rng, 0.4):
         cells[:, :: rng.integers(6, 15)] = rng.uniform(1, 1.4)
-    if size == 64 and chance(rng, 0.5):
+    if not is_cellular and not is_spread and chance(rng, 0.3):  # a whole symbol of pilots
+        cells[:: rng.integers(4, 16)] = np.sign(cells[0].real) * rng.uniform(1, 1.4)
+    if size == 64 and symbols > 40 and chance(rng, 0.4):
         period = rng.integers(12, max(min(symbols // 6, 120), 13))
         packet, place = np.divmod(np.arange(symbols), period)
         cells[place < 2] = cells[0] * 2 * (np.arange(carriers) % 4 == 0)
@@ -104,7 +147,9 @@ def ofdm(rng: Generator, count: int, width: float) -> Samples:
         cells = cells * (levels * (place < period * rng.uniform(0.4, 0.95)))[:, None]
     grid = np.zeros((symbols, size), np.complex64)
     grid[:, np.arange(carriers) - carriers // 2] = cells
-    grid[:, 0] = 0
+    grid[:, 0] *= is_one_block or is_spread
     bodies = scipy.fft.ifft(grid, norm="ortho")
     stream = np.c_[bodies[:, -prefix:], bodies].ravel()[:needed]
+    if chance(rng, 0.15):  # clipped, to spare the amplifier
+        stream = stream / np.maximum(np.abs(stream) / (rng.uniform(1.2, 2) * stream.std()), 1)
     return resampled(stream + 1e-3 * white_noise(rng, needed), count)

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 import scipy.fft
 
+from bandwatch.simulation.air import Truth, amplitude_for
 from bandwatch.simulation.receiver import receive, to_cu8
-from bandwatch.simulation.scenes import Truth, amplitude_for, centred_signal
+from bandwatch.simulation.scenes import centred_signal
 
 _LABELS = ("OOK", "2FSK", "QPSK", "WBFM", "OFDM", "AM", "16QAM", "CHIRP", "GMSK", "NBFM", "BPSK")
 _TURN_S = 1.0

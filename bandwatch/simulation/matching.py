@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from bandwatch.results import UNKNOWN, Emission
-from bandwatch.simulation.scenes import Truth
+from bandwatch.simulation.air import Truth
 
 # Their power sits in a line, or in parts of their band, so a narrower find is still them.
-_UNEVEN_FAMILIES = ("OOK", "AM", "CARRIER", "OFDM", UNKNOWN)
+_UNEVEN_FAMILIES = ("OOK", "AM", "FM", "CARRIER", "OFDM", UNKNOWN)
 
 
 def _overlap(start_a: float, length_a: float, start_b: float, length_b: float) -> float:

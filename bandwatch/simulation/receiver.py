@@ -40,12 +40,16 @@ def receive(
         samples += samples.conj() * np.complex64(
             log_uniform(rng, 0.002, 0.05) * 1j ** (4 * rng.random())
         )
+    if not peak and chance(rng, 0.06):  # automatic gain steps
+        samples[rng.integers(count) :] *= np.float32(log_uniform(rng, 0.3, 3))
     if chance(rng, 0.8):
         flicker = wander(rng, count, 40) + 1j * wander(rng, count, 40)
-        samples += complex(*rng.normal(0, log_uniform(rng, 0.05, 3), 2)) + flicker * rng.uniform(
+        samples += complex(*rng.normal(0, log_uniform(rng, 0.05, 5), 2)) + flicker * rng.uniform(
             0, 0.1
         )
     peak = peak or float(np.abs(samples).max())
+    if overdrive > 1.5 and chance(rng, 0.4):  # the tuner saturates first, and makes no harmonics
+        samples /= np.hypot(1, np.abs(samples) * np.float32(overdrive / peak / rng.uniform(1, 2)))
     gain = overdrive / peak if overdrive else rng.uniform(0.2, 1) / max(peak, _HEADROOM)
     parts = np.clip(samples.view(np.float32) * np.float32(gain), -1, 1)
     # Eight bits, where their steps would not drown the noise that the scene's SNRs refer to.
@@ -65,23 +69,31 @@ def bad_site(rng: Generator, count: int) -> Samples:
         wobble = log_uniform(rng, 0.01, 3) * wander(rng, count, log_uniform(rng, 3, 300))
         whistle = phasor(rng.uniform(-0.5, 0.5) * np.arange(count) + wobble)
         heard += whistle * np.float32(np.sqrt(log_uniform(rng, 2000, 25_000) / count))
+    for _ in range(rng.choice([0, 0, 1, 3])):  # the rough harmonics of a switching supply
+        cycles = log_uniform(rng, 100, 1500)
+        rough = wander(rng, count, cycles) + 1j * wander(rng, count, cycles)
+        rough *= np.sqrt(min(cycles * log_uniform(rng, 2, 40) / count, 1) / 2)
+        heard += rough * phasor(rng.uniform(-0.5, 0.5) * np.arange(count))
     if chance(rng, 0.4):
         buzz = junk(rng, count, 1.5)
         heard += buzz * np.float32(log_uniform(rng, 0.3, 1.5) / buzz.std())
     return heard
 
 
-def channel_filtered(rng: Generator, samples: Samples, passed: float) -> Samples:
-    """As saved by a program that filters or resamples: silent beyond `passed` either side of 0."""
-    corners = np.array([-0.04 - passed, -passed, passed, passed + 0.04])
-    stopped = log_uniform(rng, 1e-4, 0.03)
-    return filtered(samples, corners, np.array([stopped, 1, 1, stopped]))
+def channel_filtered(rng: Generator, samples: Samples, low: float, high: float) -> Samples:
+    """As saved from behind a filter that passes `low` to `high`, perhaps with a tilt."""
+    edge, stopped = log_uniform(rng, 0.005, 0.1), log_uniform(rng, 1e-4, 0.2)
+    slope = np.geomspace(stopped, 1, 6)
+    corners = np.r_[np.linspace(low - edge, low, 6), np.linspace(high, high + edge, 6)]
+    tilt = rng.lognormal(0, rng.choice([0, 0.25]))
+    passed = filtered(samples, corners, np.r_[slope * tilt, slope[::-1] / tilt])
+    return passed + white_noise(rng, len(passed)) * np.float32(passed.std() * 1e-4)
 
 
 def upsampled(rng: Generator, samples: Samples, count: int) -> Samples:
     """As saved by a program that raises the rate: the receiver's whole band, amid silence."""
     passed = len(samples) / count / 2 - rng.uniform(0, 0.05)
-    stretched = channel_filtered(rng, resampled(samples, count), passed)
+    stretched = channel_filtered(rng, resampled(samples, count), -passed, passed)
     return stretched + white_noise(rng, count) * np.float32(
         samples.std() * log_uniform(rng, 1e-5, 1e-3)
     )

@@ -36,6 +36,19 @@ def hold(values: Array, rate: float, count: int) -> Array:
     return values.take((np.arange(count) * rate).astype(np.int64), mode="wrap")
 
 
+def repeated(rng: Generator, symbols: Array) -> Array:
+    """The symbols as they are, or as an idle radio sends them: much of each frame is the same."""
+    if chance(rng, 0.7) or len(symbols) < 100:
+        return symbols
+    period = int(log_uniform(rng, 32, min(3000, len(symbols) / 2)))
+    frame = symbols[:period].copy()
+    if chance(rng, 0.4):  # padding, or a long preamble
+        padding = int(period * rng.uniform(0.05, 0.4))
+        frame[:padding] = np.resize(frame[: rng.choice([1, 2, 4])], padding)
+    is_fixed = np.arange(len(symbols)) % period < period * rng.choice([0.15, 0.5, 1])
+    return np.where(is_fixed, np.resize(frame, len(symbols)), symbols)
+
+
 def blur(values: Array, sigma_samples: float) -> Array:
     """A Gaussian low-pass filter for real values."""
     size = scipy.fft.next_fast_len(len(values), real=True)
@@ -53,7 +66,7 @@ def filtered(samples: Samples, frequencies: Array, gains: Array) -> Samples:
 
 def wander(rng: Generator, count: int, knots: float) -> Array:
     """A smooth random curve of unit variance that turns about `knots` times."""
-    coarse_count = int(min(knots, count)) + 2
+    coarse_count = scipy.fft.next_fast_len(int(min(knots, count)) + 2, real=True)
     coarse = rng.standard_normal(2 * coarse_count)
     smooth = scipy.fft.irfft(scipy.fft.rfft(coarse), 16 * coarse_count) * 8
     return np.asarray(np.interp(np.linspace(0, 8 * knots, count), np.arange(len(smooth)), smooth))

@@ -20,9 +20,9 @@ from bandwatch.output.text import printable
 from bandwatch.results import UNKNOWN, Result
 from bandwatch.sensor import sources
 from bandwatch.sensor.uplink import Uplink
+from bandwatch.simulation.air import Truth
 from bandwatch.simulation.live import LiveScene
 from bandwatch.simulation.matching import fit, match
-from bandwatch.simulation.scenes import Truth
 from bandwatch.units import format_hz
 from bandwatch.v1 import services_pb2 as api
 

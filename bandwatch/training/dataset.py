@@ -44,6 +44,7 @@ class DataSet:
     measures: Floats | None = None  # (n, m); with them an emission head is trained too
     augmentations: tuple[Augmentation, ...] = ()  # changes that keep every label true
     input_kind: str = "iq"
+    front_end: int = 1  # the version that made its emissions; ready-cut frames need none
 
     def __post_init__(self) -> None:
         if len(self.labels) > MAX_CLASSES:

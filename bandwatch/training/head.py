@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from bandwatch.dsp.framing import Framing
 
-HIDDEN_WIDTHS = (128, 64)
+HIDDEN_WIDTHS = (256, 96)
+INPUT_DROPOUT = 0.15  # real air upsets a few measures at a time, so none may decide alone
 PROTOTYPES_PER_CLASS = 16
 CLUSTERING_ROUNDS = 10
 
@@ -24,7 +25,7 @@ class EmissionHead(nn.Module):
         inputs = 2 * width * len(framing.scales) + measure_count
         first, last = HIDDEN_WIDTHS
         self.first_layer = nn.Sequential(
-            nn.BatchNorm1d(inputs), nn.Linear(inputs, first), nn.ReLU()
+            nn.BatchNorm1d(inputs), nn.Dropout(INPUT_DROPOUT), nn.Linear(inputs, first), nn.ReLU()
         )
         self.classifier = nn.Sequential(
             nn.Dropout(0.1), nn.Linear(first, last), nn.ReLU(), nn.Linear(last, classes)

@@ -110,6 +110,7 @@ def finish(job: Job, trainer: Trainer, name: str) -> Bundle:
             "device": torch.cuda.get_device_name() if on_gpu else "CPU",
         },
         scores={"validation_accuracy": trainer.progress.best_accuracy},
+        front_end=data.front_end,
     )
     bundle = new_bundle(manifest, graphs)
     check_export(classifier, data, bundle)

@@ -98,8 +98,7 @@ def _require_match(model: Model, data: DataSet, rows: Array) -> None:
             f"{data.name} has {data.input_kind} frames of {data.framing.frame_length}"
         )
     if data.measures is not None and (
-        manifest.framing != data.framing
-        or model.measure_count not in (None, data.measures.shape[1])
+        manifest.framing != data.framing or not model.takes_measures(data.measures.shape[1])
     ):
         raise DataSetError(f"{data.name} was framed and measured for another model than {model.id}")
     if not (

@@ -6,6 +6,7 @@ from prometheus_client import Counter
 
 from bandwatch.analysis import input_kind, preprocess
 from bandwatch.blocks import SampleRun
+from bandwatch.detection.iq.detector import warm_up
 from bandwatch.labels.marking import StreamMarker
 from bandwatch.messaging.codec import decode_block
 from bandwatch.messaging.splitting import features_records
@@ -22,6 +23,7 @@ _SAMPLES = Counter("bandwatch_searched_samples", "Samples searched, margins incl
 
 
 def main(settings: Settings) -> NoReturn:
+    warm_up()
     service = Service("preprocess", settings)
     live = LiveModels(service.cluster, settings, service.report_warning)
     marker = StreamMarker(Table(service.cluster, LABELLED).put)

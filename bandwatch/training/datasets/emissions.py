@@ -9,6 +9,7 @@ import numpy as np
 
 from bandwatch.arrays import Array
 from bandwatch.dsp.framing import Framing
+from bandwatch.dsp.measures import FRONT_END
 from bandwatch.models.typed_json import from_json
 from bandwatch.simulation.examples import simulate_examples
 from bandwatch.simulation.labels import FAMILY_OF
@@ -26,7 +27,9 @@ def simulate(count: int, framing: Framing, seed: int, workers: int) -> dict[str,
     return {name: np.asarray(getattr(examples, name)) for name in FIELDS}
 
 
-def emission_set(name: str, arrays: Mapping[str, Array], framing: Framing) -> DataSet:
+def emission_set(
+    name: str, arrays: Mapping[str, Array], framing: Framing, front_end: int = FRONT_END
+) -> DataSet:
     """Whole scenes are held out, since the pieces of one transmission are near-copies."""
     frames, measures, names, snr_db, scenes = (arrays[field] for field in FIELDS)
     expected = (len(names), framing.frame_count, framing.frame_length)
@@ -53,6 +56,7 @@ def emission_set(name: str, arrays: Mapping[str, Array], framing: Framing) -> Da
         test=np.flatnonzero(turn == 1),
         measures=measures.astype(np.float32),
         augmentations=(rotate, conjugate),
+        front_end=front_end,
     )
 
 
@@ -62,6 +66,7 @@ def save_emissions(path: Path, arrays: Mapping[str, Array], framing: Framing) ->
             file,
             allow_pickle=False,
             format_version=FORMAT_VERSION,
+            front_end=FRONT_END,
             framing=json.dumps(asdict(framing)),
             **{field: arrays[field] for field in FIELDS},
         )
@@ -71,4 +76,4 @@ def read_emissions(name: str, arrays: Mapping[str, Array]) -> DataSet:
     if arrays.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
         raise DataSetError(f"{name} was saved by a newer Bandwatch")
     framing = from_json(Framing, json.loads(str(arrays.get("framing", "{}"))), "framing")
-    return emission_set(name, arrays, framing)
+    return emission_set(name, arrays, framing, int(arrays.get("front_end", 1)))

@@ -1,0 +1,1 @@
+"""Detection: where in time and frequency something is on the air."""

@@ -1,0 +1,1 @@
+"""Detection in IQ samples. `detector.py` chains the steps."""
