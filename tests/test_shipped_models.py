@@ -42,9 +42,7 @@ def test_fresh_scenes_are_found_and_named(model):
     ],
     ids=["OOK", "FSK", "noise"],
 )
-def test_signals_that_the_simulator_did_not_make(model, signal, family, request):
-    if (model.manifest.name, family) == ("dae", UNKNOWN):
-        request.applymarker(pytest.mark.xfail(reason="dae takes flat noise for OFDM", strict=True))
+def test_signals_that_the_simulator_did_not_make(model, signal, family):
     results = results_for(model, 5 * signal * gate(9000, 56000) + noise(), RATE_HZ)
     assert [result.family for result in results] == [family]
 

@@ -227,7 +227,6 @@ def test_a_pipe_is_answered_without_the_slow_imports():
         "scipy.signal",
         "scipy.stats",
         "matplotlib",
-        "numba",
         "torch",
         "grpc",
         "sigmf",

@@ -35,16 +35,32 @@ def gate(start, stop, count=COUNT):
     return (start <= np.arange(count)) & (np.arange(count) < stop)
 
 
-def fsk(centre, deviation, samples_per_bit, count=COUNT):
-    frequency = centre + deviation * (2 * bits(samples_per_bit, count=count) - 1)
-    return np.exp(2j * np.pi * np.cumsum(frequency))
+def fsk(centre, deviation, samples_per_bit, count=COUNT, seed=2, smoothing=0):
+    """`smoothing` is the sigma of a Gaussian filter, in bits."""
+    levels = 2.0 * bits(samples_per_bit, seed, count) - 1
+    if smoothing:
+        response = np.exp(-2 * (np.pi * smoothing * samples_per_bit * np.fft.rfftfreq(count)) ** 2)
+        levels = np.fft.irfft(np.fft.rfft(levels) * response, count)
+    return np.exp(2j * np.pi * np.cumsum(centre + deviation * levels))
 
 
-def found(samples, rate_hz=RATE_HZ):
+def ofdm(count=COUNT, size=128, prefix=16):
+    """Of power 1, on every carrier."""
+    cells = np.exp(0.5j * np.pi * np.random.default_rng(5).integers(4, size=(count // size, size)))
+    bodies = np.fft.ifft(cells, norm="ortho")
+    return np.c_[bodies[:, -prefix:], bodies].ravel()[:count]
+
+
+def clipped(samples, limit):
+    return samples.real.clip(-limit, limit) + 1j * samples.imag.clip(-limit, limit)
+
+
+def found(samples, rate_hz=RATE_HZ, **options):
     """(emission, channel) pairs."""
     data = samples.astype(np.complex64).tobytes()
-    return find_emissions(IqBlock(Stream("t", "", "cf32", rate_hz), 0, data, 0, len(samples)), 2.5)
+    block = IqBlock(Stream("t", "", "cf32", rate_hz), 0, data, 0, len(samples))
+    return find_emissions(block, 2.5, **options)
 
 
-def emissions(samples, rate_hz=RATE_HZ):
-    return [emission for emission, _ in found(samples, rate_hz)]
+def emissions(samples, rate_hz=RATE_HZ, **options):
+    return [emission for emission, _ in found(samples, rate_hz, **options)]

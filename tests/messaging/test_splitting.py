@@ -1,10 +1,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
-from bandwatch.analysis import Features
-from bandwatch.messaging.codec import result_from
-from bandwatch.messaging.features_codec import decode_features, encode_features
+from bandwatch import load_model
+from bandwatch.analysis import Features, classify, preprocess
+from bandwatch.blocks import IqBlock, Stream
+from bandwatch.messaging.codec import RecordError, result_from
+from bandwatch.messaging.features_codec import check_fit, decode_features, encode_features
 from bandwatch.messaging.splitting import features_records, results_records
 from bandwatch.messaging.topics import MAX_RECORD_BYTES
 from bandwatch.results import Emission, Result
@@ -12,6 +15,7 @@ from bandwatch.sweeps import features as sweeps
 from bandwatch.sweeps.blocks import PsdStream
 from bandwatch.sweeps.layout import CELL_COUNT, MEASURE_COUNT
 from bandwatch.v1 import records_pb2 as pb
+from tests.dsp.signals import noise, tone
 
 BULKY = Emission("", "roof", "s", 0, 1, None, None, 0, 1, 9, -9, evidence=bytes(16_000))
 CROWD = [replace(BULKY, id=str(number)) for number in range(512)]
@@ -44,3 +48,15 @@ def test_the_most_candidates_of_a_sweep_fit_one_record():
     inputs, measures = np.zeros((count, 1, 1, CELL_COUNT)), np.zeros((count, MEASURE_COUNT))
     most = sweeps.SweepFeatures("m-0", PsdStream("roof", "s"), 0, 1e8, 1, bands, inputs, measures)
     assert len(encode_features(most)) <= MAX_RECORD_BYTES
+
+
+@pytest.mark.parametrize("name", ["compact", "dae", "conv5"])
+def test_the_features_of_todays_front_end_fit_the_models_of_either(name):
+    model, samples = load_model(name, "onnxruntime"), (5 * tone(0.1) + noise()).astype("c8")
+    block = IqBlock(Stream("roof", "", "cf32", 250e3), 0, samples.tobytes(), 0, len(samples))
+    ((record,),) = map(features_records, preprocess(block, model))
+    features = decode_features(record)
+    check_fit(features, model)
+    assert len(classify(features, model)) == 1
+    with pytest.raises(RecordError):
+        check_fit(replace(features, measures=features.measures[:, :-1]), model)

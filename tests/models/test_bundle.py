@@ -1,13 +1,23 @@
 import json
 import os
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bandwatch.dsp.framing import Framing
-from bandwatch.models.bundle import BundleError, Manifest, new_bundle, open_bundle, write_bundle
+from bandwatch.dsp.measures import FRONT_END
+from bandwatch.models.bundle import (
+    BundleError,
+    Manifest,
+    bundle_files,
+    bundle_from_files,
+    new_bundle,
+    open_bundle,
+    write_bundle,
+)
 
 BUNDLE = new_bundle(
     Manifest("mine", "compact", "iq", ("BPSK", "OOK"), ("PSK", "OOK"), Framing()),
@@ -96,3 +106,11 @@ def test_any_field_is_taken_or_refused_cleanly(tmp_path_factory, key, value):
     (folder / "manifest.json").write_text(json.dumps(FIELDS | {key: value}))
     with suppress(BundleError):
         assert open_bundle(folder).manifest.framing.frame_count > 0
+
+
+def test_a_bundle_records_its_front_end_and_a_newer_one_is_refused():
+    shipped = open_bundle("compact")
+    assert (shipped.manifest.front_end, open_bundle("dae").manifest.front_end) == (FRONT_END, 1)
+    newer = new_bundle(replace(shipped.manifest, front_end=FRONT_END + 1), shipped.graphs)
+    with pytest.raises(BundleError, match=r"front end \d+, .*upgrade Bandwatch"):
+        bundle_from_files(bundle_files(newer), "here")

@@ -13,6 +13,7 @@ from bandwatch.client.config import SERVICES
 from bandwatch.recordings import ReaderOptions
 from bandwatch.sensor.sources import recorded_blocks
 from bandwatch.sensor.uplink import Uplink
+from bandwatch.simulation.crowds import raster_scene
 from bandwatch.simulation.scenes import random_scene
 from tests.pipeline.helpers import (
     RATE_HZ,
@@ -62,6 +63,14 @@ def test_a_simulated_recording(stack, classify, tmp_path, suffix, dtype, scale, 
     assert_same(replayed(stack, path, *options), expected, NAMED_BY_THE_SENSOR)
     if suffix == "cf32":
         assert_same(json_lines("classify", path, *options, config=stack.config_path), expected)
+
+
+def test_a_crowded_band(stack, classify, tmp_path):
+    path = tmp_path / "crowd_2400k.cf32"
+    raster_scene(np.random.default_rng(0), 2.4e6, 2**20, most=70).samples.tofile(path)
+    expected = classify(path)
+    assert len(expected) > 50
+    assert_same(replayed(stack, path), expected, NAMED_BY_THE_SENSOR)
 
 
 def test_ready_cut_frames(stack, classify, model, tmp_path):

@@ -8,8 +8,9 @@ import pytest
 from bandwatch.blocks import Stream, cut_blocks
 from bandwatch.emissions import find_emissions
 from bandwatch.sensor.squelch import squelched
+from bandwatch.simulation.air import amplitude_for
 from bandwatch.simulation.receiver import receive, to_cu8
-from bandwatch.simulation.scenes import amplitude_for, centred_signal
+from bandwatch.simulation.scenes import centred_signal
 from bandwatch.simulation.shaping import phasor
 
 RATE_HZ, CORE = 250e3, 2**16
@@ -19,14 +20,21 @@ def blocks_of(data):
     return list(cut_blocks(Stream("roof", "0", "cu8", RATE_HZ, 433.92e6), [data]))
 
 
-def heard(seed, block_count, signals=()):
+def on_air(rng, block_count, signals):
     """Signals are (label, first sample, samples, width, offset), at 10 dB."""
-    rng, air = np.random.default_rng(seed), np.zeros(block_count * CORE, np.complex64)
+    air = np.zeros(block_count * CORE, np.complex64)
     for label, start, count, width, offset in signals:
-        samples, middle, width = centred_signal(rng, label, count, width)
-        samples *= phasor((offset - middle) * np.arange(count)) * amplitude_for(10, width)
+        samples, middle, occupied = centred_signal(rng, label, count, width)
+        samples *= phasor((offset - middle) * np.arange(count)) * amplitude_for(
+            10, max(width, occupied)
+        )
         air[start : start + count] += samples
-    return to_cu8(receive(rng, air, 1, 30))
+    return air
+
+
+def heard(seed, block_count, signals=()):
+    rng = np.random.default_rng(seed)
+    return to_cu8(receive(rng, on_air(rng, block_count, signals), 1, 30))
 
 
 def is_sent(data):
@@ -65,7 +73,9 @@ def test_bursts_at_10_db_are_sent_whole_with_little_else():
         ("2FSK", 9 * CORE - 12_000, 25_000, 0.01, -0.3),
     ]
     mask = is_sent(heard(1, 12, signals))
-    assert min(mask[start : start + count].mean() for _, start, count, _, _ in signals) > 0.9
+    power = np.abs(on_air(np.random.default_rng(1), 12, signals)) ** 2
+    for _, start, count, _, _ in signals:  # a long pause need not be sent
+        assert np.average(mask[start:][:count], weights=power[start:][:count]) > 0.95
     assert mask[2 * CORE :].mean() < 0.2
 
 

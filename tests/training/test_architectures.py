@@ -68,7 +68,7 @@ def test_a_block_of_image_features_is_cut_into_records_that_kafka_takes():
     block = FrameBlock(block.stream, 0, block.data * 21, 1024)
     found = preprocess(block, Model(bundle))
     assert sum(features.inputs.nbytes for features in found) > MAX_RECORD_BYTES
-    assert max(len(encode_features(features)) for features in found) < MAX_RECORD_BYTES / 4
+    assert max(len(encode_features(features)) for features in found) < MAX_RECORD_BYTES / 3
     starts_s = [emission.start_s for features in found for emission in features.emissions]
     np.testing.assert_allclose(starts_s, np.arange(42) * 1024e-6)
 

@@ -25,16 +25,10 @@ from bandwatch.v1 import services_pb2 as api
 from bandwatch.v1 import training_pb2 as pb
 from tests.labels.devices import RATE_HZ, SAMPLES
 from tests.pipeline.helpers import bandwatch, json_lines, wait_for_history, wait_until
-from tests.refit.deployment import ship_newer
 from tests.sweeps.logs import write_log
 
 RELEASE, COMMIT = "0.1.0", "65ca034"
 NAMES = "gas meter", "tyre sensor", "doorbell"  # the last was labelled after the last refit
-# Stands in for a release that ships another `compact`, in every process that starts with it.
-SITECUSTOMIZE = """
-import pathlib, bandwatch.models.bundle
-bandwatch.models.bundle.SHIPPED = pathlib.Path(__file__).parent / "shipped"
-"""
 
 
 @pytest.fixture(scope="module")
@@ -54,28 +48,22 @@ def facts(samples):
 @pytest.fixture(scope="module")
 def upgraded(samples, facts):
     """The stack on the release's data folder, once it has caught up with no command."""
-    with pytest.MonkeyPatch.context() as patch:
-        shipped = open_bundle("compact")
-        if shipped.id == facts["shipped"]:
-            newer = ship_newer(samples / "site" / "shipped", "compact")
-            (newer.parent / "sitecustomize.py").write_text(SITECUSTOMIZE)
-            patch.setenv("PYTHONPATH", str(newer.parent))
-            shipped = open_bundle(newer / "compact")
-        with LocalStack(load_settings(data_dir=samples / "data"), print, is_secure=True) as stack:
-            stack.start_all()
-            patch.undo()
-            served = set()
+    shipped = open_bundle("compact")
+    assert shipped.id != facts["shipped"]
+    with LocalStack(load_settings(data_dir=samples / "data"), print, is_secure=True) as stack:
+        stack.start_all()
+        served = set()
 
-            def has_caught_up():
-                served.add(service_status(stack.config, "classify").models["iq"])
-                latest = verdicts(stack)[0]
-                assert latest.outcome == pb.Verdict.PROMOTED, latest
-                return len(verdicts(stack)) == len(facts["models verdicts"]) + 2
+        def has_caught_up():
+            served.add(service_status(stack.config, "classify").models["iq"])
+            latest = verdicts(stack)[0]
+            assert latest.outcome == pb.Verdict.PROMOTED, latest
+            return len(verdicts(stack)) == len(facts["models verdicts"]) + 2
 
-            wait_until(has_caught_up, 280)
-            live_id = verdicts(stack)[0].candidate_model
-            assert not wait_for_swap(stack.config, live_id)
-            yield SimpleNamespace(stack=stack, shipped=shipped, served=served, live_id=live_id)
+        wait_until(has_caught_up, 280)
+        live_id = verdicts(stack)[0].candidate_model
+        assert not wait_for_swap(stack.config, live_id)
+        yield SimpleNamespace(stack=stack, shipped=shipped, served=served, live_id=live_id)
 
 
 @pytest.fixture
