@@ -1,6 +1,7 @@
 """The shipped IQ models, from samples to names. `benchmarks/accuracy.py` has the full figures."""
 
-import csv
+from argparse import Namespace
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -8,11 +9,12 @@ import pytest
 from bandwatch import load_model
 from bandwatch.models.bundle import open_bundle
 from bandwatch.results import UNKNOWN
-from bandwatch.simulation.matching import audit, match
 from bandwatch.simulation.receiver import receive
-from bandwatch.simulation.scenes import random_scene
-from benchmarks.accuracy import answer, read_capture, results_for
+from benchmarks.accuracy import answer, labelled_rows, read_capture, results_for, scenes
 from tests.dsp.signals import COUNT, RATE_HZ, bits, flat_band, fsk, gate, noise, tone
+
+MARGIN = 0.03  # under the figures in docs/accuracy.md
+DOCUMENTED = {"compact": {"OOK": 0.957, "FSK": 0.952}, "dae": {"OOK": 0.952, "FSK": 0.960}}
 
 
 @pytest.fixture(scope="module", params=["compact", "dae"])
@@ -20,17 +22,11 @@ def model(request):
     return load_model(request.param)
 
 
-def test_fresh_scenes_are_found_and_named(model):
-    sent, lost, right = 0, 0, []
-    for seed in range(60):
-        scene = random_scene(np.random.default_rng([404, seed]), RATE_HZ, COUNT)
-        results = results_for(model, scene.samples, RATE_HZ)
-        missed, false = audit([result.emission for result in results], scene.truths)
-        sent, lost = sent + len(scene.truths), lost + len(missed) + len(false)
-        truths = [(result, match(result.emission, scene.truths)) for result in results]
-        right += [result.family == truth.family for result, truth in truths if truth]
-    assert lost / sent < 0.1
-    assert np.mean(right) > 0.8
+def test_fresh_scenes_are_found_and_named():
+    options = Namespace(seed=2034, count=300)
+    figures = scenes(load_model(), options)
+    assert figures["found"] > 0.943 - MARGIN and figures["false"] < 0.065 + MARGIN
+    assert figures["family_right"] > 0.940 - MARGIN
 
 
 @pytest.mark.parametrize(
@@ -56,13 +52,13 @@ def test_receiver_noise_gets_no_name(model):
 
 @pytest.mark.parametrize("family", ["OOK", "FSK"])
 def test_real_devices(model, shared_data, family):
-    folder = shared_data / "captures"
-    with (folder / "labels.csv").open(newline="", encoding="utf-8") as table:
-        devices = {row["device"]: row for row in csv.DictReader(table) if row["family"] == family}
-    answers = [
-        answer(results_for(model, *read_capture(folder, row)), "family") for row in devices.values()
-    ]
-    assert answers.count(family) / len(answers) > 0.8
+    folder, by_device = shared_data / "captures", defaultdict(list)
+    for row in labelled_rows(folder):
+        if row["family"] == family:
+            results = results_for(model, *read_capture(folder, row))
+            by_device[row["device"]].append(answer(results, "family") == family)
+    right = np.mean([np.mean(own) for own in by_device.values()])
+    assert right > DOCUMENTED[model.manifest.name][family] - MARGIN
 
 
 def test_conv5_is_small_and_names_plain_signals():

@@ -4,8 +4,8 @@ from bandwatch.results import UNKNOWN
 
 _MEMBERS = {
     "OOK": ("OOK", "ASK", "PULSE"),
-    "FSK": ("2FSK", "4FSK", "GMSK", "MFSK"),
-    "PSK": ("BPSK", "QPSK", "8PSK", "OQPSK", "PI4-QPSK", "PM"),
+    "FSK": ("2FSK", "4FSK", "GMSK", "MFSK", "PM"),  # Manchester-coded FSK is PM too
+    "PSK": ("BPSK", "QPSK", "8PSK", "OQPSK", "PI4-QPSK"),
     "QAM": ("16QAM", "64QAM", "APSK"),
     "OFDM": ("OFDM", "SC-FDMA"),
     "FM": ("WBFM", "NBFM"),

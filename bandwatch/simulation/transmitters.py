@@ -36,7 +36,7 @@ TRANSMITTERS: dict[str, Transmitter] = {
     **{
         label: partial(linear.single_carrier, label)
         for label, family in FAMILY_OF.items()
-        if family in ("PSK", "QAM") and label != "PM"
+        if family in ("PSK", "QAM")
     },
     "PM": linear.residual_carrier,
     "OFDM": linear.ofdm,

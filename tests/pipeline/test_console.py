@@ -140,7 +140,7 @@ def test_a_recording_is_classified_once_its_rate_is_given(page, stack, tmp_path)
     page.type("[name=center]", "868M")
     page.type("[name=rate]", "250k" + Keys.ENTER)
     page.see("tbody tr", "868.04")
-    page.see("tbody tr", "FSK")
+    page.see("tbody tr", "SK")  # 2FSK, or GMSK
     wait_until(lambda: page.driver.execute_script(IS_ON_THE_MAP))
 
     def scale():

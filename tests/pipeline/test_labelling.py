@@ -105,7 +105,7 @@ def test_labelled_files_become_a_live_model_that_can_be_rolled_back(stack, model
     assert verdict["outcome"] == "promoted", verdict
     candidate = verdict["candidate_model"]
     assert answer(stack, METER) == "gas meter"
-    assert answer(stack, TYRE) in ("FSK", "2FSK", "GMSK")
+    assert answer(stack, TYRE) in ("FSK", "2FSK", "GMSK", "PM")
     assert live_id(stack, "preprocess") == candidate
     assert metric(stack, "classify", f'live_model{{input_kind="iq",model="{candidate}"}}') == 1
     assert metric(stack, "train", 'labels{input_kind="iq"}') == 5

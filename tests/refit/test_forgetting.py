@@ -64,7 +64,7 @@ def test_when_nothing_can_be_fitted(mistaken, monkeypatch, also_withdrawn):
     mistaken.refit("FAILED")
     assert mistaken.taught == {"meter"} - {*also_withdrawn}
     assert mistaken.answer(METER) == ("2FSK" if also_withdrawn else "meter")
-    assert mistaken.answer(TYRE) in ("FSK", "2FSK", "GMSK")
+    assert mistaken.answer(TYRE) in ("FSK", "2FSK", "GMSK", "PM")
 
 
 def test_when_the_live_model_s_stored_copy_is_damaged(mistaken):

@@ -36,7 +36,8 @@ def answers(bundle, device):
 
 
 def labels(bundle, device):
-    return {result.label for result in answers(bundle, device)}
+    """Of its bursts. A far sidelobe may be a faint result of its own."""
+    return {result.label for result in answers(bundle, device) if result.emission.snr_db > 20}
 
 
 def failed(verdict):

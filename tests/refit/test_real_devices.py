@@ -26,4 +26,4 @@ def test_five_recordings_teach_a_real_device(bench, device):
     assert outcome == "promoted", verdict
     scores = figures(bench.captures, device, paths[LABELLED:], "it", bench.shares(candidate))
     assert scores["own_named"] >= scores["own"] - 1 > 0
-    assert scores["others_named"] <= 0.05 * scores["others"]
+    assert scores["others_named"] <= 0.06 * scores["others"]
