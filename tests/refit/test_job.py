@@ -32,12 +32,12 @@ def judged(live, examples, outcome):
 
 def answers(bundle, device):
     model = Model(bundle)
-    return [analyse(device.blocks(number)[0], model)[0] for number in UNSEEN]
+    heard = (analyse(device.blocks(number)[0], model) for number in UNSEEN)
+    return [max(results, key=lambda result: result.emission.power_dbfs) for results in heard]
 
 
 def labels(bundle, device):
-    """Of its bursts. A far sidelobe may be a faint result of its own."""
-    return {result.label for result in answers(bundle, device) if result.emission.snr_db > 20}
+    return {result.label for result in answers(bundle, device)}
 
 
 def failed(verdict):
