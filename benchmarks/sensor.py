@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,9 +36,10 @@ class Tally:
 
     size_bytes = 0
 
-    def publish(self, record, _is_wanted):
+    def send(self, record, _is_wanted):
         self.size_bytes += len(record)
-        return True
+        (receipt := Future()).set_result(None)
+        return receipt
 
 
 def write_in_real_time(pipe, blocks):

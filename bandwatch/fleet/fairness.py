@@ -25,7 +25,7 @@ from bandwatch.messaging.offsets import Span
 from bandwatch.messaging.topics import MIB
 from bandwatch.messaging.transit import Transit
 
-RECORDING_DELAY_S, LIVE_DELAY_S = 1.5, 2.0  # each takes in about 0.7 s for commits to be seen
+RECORDING_DELAY_S, LIVE_DELAY_S = 1.1, 2.0  # each takes in about 0.7 s for commits to be seen
 MIN_WINDOW_BYTES = 8 * MIB
 _MIN_RECORD_BYTES = 2**16  # a smaller one costs the pipeline as much
 _LOOK_INTERVAL_S = 0.2

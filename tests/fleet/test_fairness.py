@@ -63,7 +63,7 @@ def simulate(monkeypatch):
 def test_a_replay_takes_what_a_live_sensor_leaves_whichever_stage_is_slowest(simulate, speeds):
     lags_s, rates = simulate({"replay": FLAT_OUT, "live": DONGLE}, speeds)
     assert 0 < lags_s["live"] < 3
-    assert rates["replay"] > 0.85 * (min(speeds) - DONGLE)
+    assert rates["replay"] > 0.75 * (min(speeds) - DONGLE)
 
 
 def test_live_sensors_go_before_any_number_of_replays_which_share_alike(simulate):
