@@ -18,9 +18,3 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     spare = np.empty(size + CACHE_LINE_BYTES, dtype)
     first = -np.intp(spare.ctypes.data) % CACHE_LINE_BYTES // spare.itemsize
     return spare[first : first + size].reshape(shape)
-
-
-def aligned_copy(values: Array, dtype: DTypeLike) -> Array:
-    copy = aligned_empty(values.shape, dtype)
-    copy[...] = values
-    return copy
